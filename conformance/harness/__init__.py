@@ -1,0 +1,1 @@
+"""Starts the real binary and connects real clients to it."""
