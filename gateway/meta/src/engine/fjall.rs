@@ -1,0 +1,83 @@
+//! fjall, a log-structured merge tree, which holds object metadata and small bodies.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use fjall::config::{PartitioningPolicy, PinningPolicy};
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode};
+
+use super::{Batch, Engine, unavailable};
+use crate::{KeyRange, PAYLOAD_PREFIX, Result};
+
+const CACHE_BYTES: u64 = 64 << 20;
+const MEMTABLE_BYTES: u64 = 16 << 20;
+/// The journal is replayed at start, so its size bounds the time to restart.
+const JOURNAL_BYTES: u64 = 128 << 20;
+
+pub struct FjallEngine {
+    index: Keyspace,
+    /// Small bodies: kept out of the index so that neither listing nor its compaction moves them.
+    payloads: Keyspace,
+    database: Database,
+}
+
+impl FjallEngine {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let database = Database::builder(folder)
+            .cache_size(CACHE_BYTES)
+            .max_journaling_size(JOURNAL_BYTES)
+            .journal_compression(CompressionType::None)
+            .open()
+            .map_err(unavailable)?;
+        let options = || {
+            // Deep levels page their filters and indexes through the cache, whatever the number of keys.
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(MEMTABLE_BYTES)
+                .filter_block_pinning_policy(PinningPolicy::new([true, false]))
+                .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
+        };
+        let separated = || {
+            let separation = KvSeparationOptions::default().compression(CompressionType::None);
+            options().with_kv_separation(Some(separation))
+        };
+        let index = database.keyspace("index", options).map_err(unavailable)?;
+        let payloads = database.keyspace("payloads", separated).map_err(unavailable)?;
+        // A killed process can leave a batch in the page cache only, and the replay has just made it visible.
+        database.persist(PersistMode::SyncAll).map_err(unavailable)?;
+        Ok(Self { index, payloads, database })
+    }
+
+    fn keyspace(&self, key: &[u8]) -> &Keyspace {
+        if key.first() == Some(&PAYLOAD_PREFIX) { &self.payloads } else { &self.index }
+    }
+}
+
+impl Engine for FjallEngine {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        Ok(self.keyspace(key).get(key).map_err(unavailable)?.map(Bytes::from))
+    }
+
+    fn scan(&self, range: &KeyRange, visit: &mut dyn FnMut(Bytes, Bytes) -> bool) -> Result<()> {
+        for row in self.keyspace(&range.start).range(range.start.as_slice()..range.end.as_slice()) {
+            let (key, value) = row.into_inner().map_err(unavailable)?;
+            if !visit(key.into(), value.into()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_durably(&self, batch: Batch) -> Result<()> {
+        let mut writes = self.database.batch().durability(Some(PersistMode::SyncData));
+        // fjall syncs first and then applies the rows one by one. Descending order puts a payload in place
+        // before the row that names it, and an older version of an object before its successor.
+        for (key, value) in batch.into_iter().rev() {
+            let keyspace = self.keyspace(&key);
+            match value {
+                Some(value) => writes.insert(keyspace, key, value),
+                None => writes.remove(keyspace, key),
+            }
+        }
+        writes.commit().map_err(unavailable)
+    }
+}

@@ -1,0 +1,32 @@
+//! The embedded engines beneath [`crate::Embedded`].
+
+mod fjall;
+mod memory;
+mod sled;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+pub use self::fjall::FjallEngine;
+pub use self::memory::MemoryEngine;
+pub use self::sled::SledEngine;
+use crate::{KeyRange, MetaError, Result};
+
+/// Values by key; `None` deletes.
+pub type Batch = BTreeMap<Vec<u8>, Option<Bytes>>;
+
+/// An ordered map with one writer at a time.
+pub trait Engine: Send + Sync + 'static {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
+
+    /// Visits the rows of a non-empty range in order until `visit` returns false.
+    fn scan(&self, range: &KeyRange, visit: &mut dyn FnMut(Bytes, Bytes) -> bool) -> Result<()>;
+
+    /// Writes all of the batch or none of it, and shows it to readers only once it is on the drive.
+    fn write_durably(&self, batch: Batch) -> Result<()>;
+}
+
+fn unavailable(error: impl std::fmt::Display) -> MetaError {
+    MetaError::Unavailable(error.to_string())
+}

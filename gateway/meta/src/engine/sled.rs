@@ -1,0 +1,118 @@
+//! sled, which holds the catalog's pointers.
+//!
+//! On Linux its `flush` ends in `sync_file_range`, which flushes neither the file's metadata nor the drive's
+//! cache, and it never syncs the side files that hold large pages. It also shows a write before any flush.
+//! This adapter makes up for all three.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+
+use super::{Batch, Engine, unavailable};
+use crate::{KeyRange, Result};
+
+const CACHE_BYTES: u64 = 16 << 20;
+
+pub struct SledEngine {
+    database: sled::Db,
+    /// The durable values of the keys that the batch in flight changes. Readers see these instead.
+    before_sync: RwLock<Batch>,
+    log: File,
+    side_folder: PathBuf,
+    synced_side_files: Mutex<HashSet<PathBuf>>,
+}
+
+impl SledEngine {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let engine = Self {
+            database: config.open().map_err(unavailable)?,
+            before_sync: RwLock::default(),
+            log: File::open(folder.join("db")).map_err(unavailable)?,
+            side_folder: folder.join("blobs"),
+            synced_side_files: Mutex::default(),
+        };
+        engine.sync().map_err(unavailable)?;
+        for path in [&folder.join("conf"), folder] {
+            File::open(path).and_then(|file| file.sync_all()).map_err(unavailable)?;
+        }
+        Ok(engine)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.database.flush()?;
+        self.sync_side_files()?;
+        self.log.sync_data()
+    }
+
+    fn sync_side_files(&self) -> io::Result<()> {
+        let present = fs::read_dir(&self.side_folder)?.map(|entry| Ok(entry?.path()));
+        let present = present.collect::<io::Result<HashSet<_>>>()?;
+        let mut synced = self.synced_side_files.lock();
+        for path in present.difference(&synced) {
+            match File::open(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                file => file?.sync_all()?,
+            }
+        }
+        if !present.is_subset(&synced) {
+            File::open(&self.side_folder)?.sync_all()?;
+        }
+        *synced = present;
+        Ok(())
+    }
+
+    fn latest(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        Ok(self.database.get(key).map_err(unavailable)?.map(Bytes::from_owner))
+    }
+}
+
+impl Engine for SledEngine {
+    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        let before_sync = self.before_sync.read();
+        before_sync.get(key).map_or_else(|| self.latest(key), |durable| Ok(durable.clone()))
+    }
+
+    fn scan(&self, range: &KeyRange, visit: &mut dyn FnMut(Bytes, Bytes) -> bool) -> Result<()> {
+        let before_sync = self.before_sync.read();
+        let mut durable = before_sync
+            .iter()
+            .filter(|(key, _)| range.contains(key))
+            .filter_map(|(key, value)| Some((Bytes::from(key.clone()), value.clone()?)))
+            .peekable();
+        for row in self.database.range(range.start.as_slice()..range.end.as_slice()) {
+            let (key, value) = row.map_err(unavailable)?;
+            while let Some((key, value)) = durable.next_if(|(earlier, _)| **earlier <= *key) {
+                if !visit(key, value) {
+                    return Ok(());
+                }
+            }
+            if !before_sync.contains_key(&*key) && !visit(Bytes::from_owner(key), Bytes::from_owner(value)) {
+                return Ok(());
+            }
+        }
+        durable.all(|(key, value)| visit(key, value));
+        Ok(())
+    }
+
+    fn write_durably(&self, batch: Batch) -> Result<()> {
+        let (mut writes, mut durable) = (sled::Batch::default(), Batch::new());
+        for (key, value) in batch {
+            match value {
+                Some(value) => writes.insert(&*key, &*value),
+                None => writes.remove(&*key),
+            }
+            let previous = self.latest(&key)?;
+            durable.insert(key, previous);
+        }
+        *self.before_sync.write() = durable;
+        self.database.apply_batch(writes).map_err(unavailable)?;
+        self.sync().map_err(unavailable)?;
+        self.before_sync.write().clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Retrying of optimistic commits.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::{Meta, MetaError, Result, Txn};
+
+const STRIPES: usize = 256;
+const MAX_ATTEMPTS: u32 = 1000;
+
+/// Queues the writers that lost a race on the same subject, so that none starves. For speed only.
+pub struct Turns {
+    stripes: Vec<Mutex<()>>,
+    hasher: RandomState,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { stripes: (0..STRIPES).map(|_| Mutex::new(())).collect(), hasher: RandomState::new() }
+    }
+}
+
+impl Turns {
+    fn stripe(&self, subject: impl Hash) -> &Mutex<()> {
+        &self.stripes[self.hasher.hash_one(subject) as usize % STRIPES]
+    }
+
+    /// Waits for a turn before the first attempt, for changes whose attempts are costly.
+    pub async fn take(&self, subject: impl Hash) -> MutexGuard<'_, ()> {
+        self.stripe(subject).lock().await
+    }
+
+    pub fn retries<'a>(&'a self, meta: &'a dyn Meta, subject: impl Hash) -> Retries<'a> {
+        Retries { meta, stripe: self.stripe(subject), turn: None, attempts: 0 }
+    }
+}
+
+/// The attempts at one read-then-commit change.
+pub struct Retries<'a> {
+    meta: &'a dyn Meta,
+    stripe: &'a Mutex<()>,
+    turn: Option<MutexGuard<'a, ()>>,
+    attempts: u32,
+}
+
+impl Retries<'_> {
+    /// Returns false when the commit lost a race and the caller should read again. After too many losses
+    /// the conflict is returned as an error.
+    pub async fn commit(&mut self, txn: Txn) -> Result<bool> {
+        self.attempts += 1;
+        match self.meta.commit(txn).await {
+            Err(MetaError::Conflict) if self.attempts < MAX_ATTEMPTS => {
+                if self.turn.is_none() {
+                    self.turn = Some(self.stripe.lock().await);
+                }
+                Ok(false)
+            }
+            outcome => outcome.map(|_| true),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The S3 and STS front ends: they parse, authorize, call the store and render.
+//!
+//! Operations whose subject is an XML document go through s3s (see `documents`). Those that carry content or
+//! checksums read the request directly, because s3s models five of S3's ten checksum algorithms, refuses lists
+//! of ETags and buffers POST uploads.
+
+mod access;
+mod acl;
+mod attributes;
+mod bucket_settings;
+mod buckets;
+mod call;
+mod checksums;
+mod conditions;
+mod copy;
+mod cors;
+mod delete;
+mod documents;
+mod encryption;
+mod error;
+mod front;
+mod get;
+mod list;
+mod lock;
+mod multipart;
+mod notifications;
+mod operations;
+mod post;
+mod post_policy;
+mod put;
+mod reply;
+mod sts;
+mod tags;
+mod webhooks;
+mod write;
+
+pub use front::{Incoming, S3Front, Settings};
+pub use s3s::Body;
+pub use webhooks::Webhook;

@@ -1,0 +1,143 @@
+//! Writing responses.
+
+use std::fmt::{Display, Write};
+use std::time::{Duration, SystemTime};
+
+use chrono::{DateTime, SecondsFormat};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use nunatak_meta::Millis;
+use s3s::Body;
+use s3s::dto::Timestamp;
+
+use crate::error::Error;
+
+pub type Response = http::Response<Body>;
+
+pub fn respond(status: StatusCode, headers: HeaderMap, body: Body) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    *response.headers_mut() = headers;
+    response
+}
+
+pub trait SetHeader {
+    /// A value that cannot be a header, such as one with a line break, is left out.
+    fn set(&mut self, name: &'static str, value: impl Display);
+    fn set_bytes(&mut self, name: &str, value: &[u8]);
+}
+
+impl SetHeader for HeaderMap {
+    fn set(&mut self, name: &'static str, value: impl Display) {
+        if let Ok(value) = HeaderValue::try_from(value.to_string()) {
+            self.insert(HeaderName::from_static(name), value);
+        }
+    }
+
+    fn set_bytes(&mut self, name: &str, value: &[u8]) {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_bytes(value)) {
+            self.insert(name, value);
+        }
+    }
+}
+
+pub fn iso_time(time: Millis) -> String {
+    DateTime::from_timestamp_millis(time).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
+}
+
+/// Listings show whole seconds, as `Last-Modified` does, so that clients can compare the two.
+pub fn modified_time(time: Millis) -> String {
+    iso_time(time - time % 1000)
+}
+
+fn system_time(time: Millis) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time.max(0) as u64)
+}
+
+pub fn http_time(time: Millis) -> httpdate::HttpDate {
+    system_time(time).into()
+}
+
+pub fn timestamp(time: Millis) -> Timestamp {
+    system_time(time).into()
+}
+
+pub fn millis(time: Timestamp) -> Millis {
+    (time::OffsetDateTime::from(time).unix_timestamp_nanos() / 1_000_000) as Millis
+}
+
+pub fn quoted(etag: &str) -> String {
+    format!("\"{etag}\"")
+}
+
+/// An XML document under construction. Text is always escaped.
+pub struct Xml {
+    text: String,
+    root: &'static str,
+}
+
+struct Escaped<'a>(&'a mut String);
+
+impl Write for Escaped<'_> {
+    fn write_str(&mut self, mut text: &str) -> std::fmt::Result {
+        while let Some(at) = text.bytes().position(|byte| matches!(byte, b'&' | b'<' | b'>' | ..0x20)) {
+            self.0.push_str(&text[..at]);
+            match text.as_bytes()[at] {
+                b'&' => self.0.push_str("&amp;"),
+                b'<' => self.0.push_str("&lt;"),
+                b'>' => self.0.push_str("&gt;"),
+                control => write!(self.0, "&#x{control:x};")?,
+            }
+            text = &text[at + 1..];
+        }
+        self.0.write_str(text)
+    }
+}
+
+impl Xml {
+    pub fn new(root: &'static str) -> Self {
+        Self::in_namespace(root, Some("http://s3.amazonaws.com/doc/2006-03-01/"))
+    }
+
+    pub fn in_namespace(root: &'static str, namespace: Option<&str>) -> Self {
+        let namespace = namespace.map(|namespace| format!(" xmlns=\"{namespace}\"")).unwrap_or_default();
+        Self { text: format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<{root}{namespace}>"), root }
+    }
+
+    pub fn nest(&mut self, name: &str, content: impl FnOnce(&mut Self)) -> &mut Self {
+        self.text.extend(["<", name, ">"]);
+        content(self);
+        self.text.extend(["</", name, ">"]);
+        self
+    }
+
+    pub fn field(&mut self, name: &str, value: impl Display) -> &mut Self {
+        self.nest(name, |xml| write!(Escaped(&mut xml.text), "{value}").unwrap_or_default())
+    }
+
+    pub fn optional(&mut self, name: &str, value: Option<impl Display>) -> &mut Self {
+        match value {
+            Some(value) => self.field(name, value),
+            None => self,
+        }
+    }
+
+    pub fn respond(mut self, status: StatusCode, mut headers: HeaderMap) -> Response {
+        self.text.extend(["</", self.root, ">"]);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
+        respond(status, headers, self.text.into())
+    }
+
+    pub fn ok(self, headers: HeaderMap) -> Response {
+        self.respond(StatusCode::OK, headers)
+    }
+}
+
+impl Error {
+    pub fn render(self, resource: &str, request_id: &str) -> Response {
+        let mut xml = Xml::in_namespace("Error", None);
+        xml.field("Code", self.code).field("Message", self.message);
+        xml.field("Resource", resource).field("RequestId", request_id);
+        xml.respond(self.status, self.headers.map(|headers| *headers).unwrap_or_default())
+    }
+}

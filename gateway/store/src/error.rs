@@ -1,0 +1,70 @@
+use std::io;
+
+use nunatak_meta::MetaError;
+
+use crate::VersionId;
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the bucket does not exist")]
+    NoSuchBucket,
+    #[error("a bucket of this name exists")]
+    BucketExists,
+    #[error("the bucket is not empty")]
+    BucketNotEmpty,
+    #[error("a bucket name has 3 to 63 lower-case letters, digits, dots and hyphens, and is not an address")]
+    InvalidBucketName,
+    #[error("the key does not exist")]
+    NoSuchKey,
+    #[error("the key is longer than 1024 bytes")]
+    KeyTooLong,
+    #[error("the version does not exist")]
+    NoSuchVersion,
+    #[error("the version is a delete marker")]
+    DeleteMarker(VersionId),
+    #[error("the upload does not exist; it may have been completed or aborted")]
+    NoSuchUpload,
+    #[error("part {0} was not uploaded, or its ETag or checksum differs")]
+    InvalidPart(u32),
+    #[error("the parts are not listed in ascending order")]
+    InvalidPartOrder,
+    #[error("part {0} is smaller than 5 MiB and is not the last")]
+    PartTooSmall(u32),
+    #[error("the upload is larger than the limit of {0} bytes")]
+    TooLarge(u64),
+    #[error("the {0} does not match the content")]
+    BadDigest(&'static str),
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error("at least one of the preconditions does not hold")]
+    PreconditionFailed,
+    #[error("the object is protected by object lock: {0}")]
+    Locked(&'static str),
+    #[error("the table {0} can still reach this file")]
+    LiveFile(String),
+    #[error("the object is encrypted with a customer's key, and the request has none")]
+    CustomerKeyMissing,
+    #[error("the customer's key is not the one that encrypted the object")]
+    CustomerKeyWrong,
+    #[error("the keyring has no key {0}")]
+    NoSuchKmsKey(String),
+    #[error("the keyring already has a key {0}")]
+    KmsKeyExists(String),
+    /// The source of a copy was deleted or replaced while it was being copied.
+    #[error("the source changed during the copy")]
+    SourceGone,
+    #[error("stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("the disk failed: {0}")]
+    Disk(#[from] io::Error),
+    #[error(transparent)]
+    Meta(#[from] MetaError),
+}
+
+impl From<tokio::task::JoinError> for StoreError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Disk(io::Error::other(error))
+    }
+}

@@ -1,0 +1,91 @@
+//! Signed calls to the server's own API.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use http::Method;
+use nunatak_auth::KeyPair;
+use nunatak_auth::sigv4::{self, ESCAPED};
+use nunatak_meta::Env;
+use percent_encoding::utf8_percent_encode;
+use serde_json::Value;
+
+use crate::data_folder::{ROOT_KEYS, parse_root_keys};
+use crate::settings::{DEFAULT_DATA, key_pair, read_text, variable};
+
+pub struct Api {
+    url: String,
+    client: reqwest::Client,
+}
+
+/// From the environment, or else the pair that a server on this machine generated.
+fn keys() -> Result<KeyPair> {
+    if let Some(keys) = key_pair(variable("NUNATAK_ACCESS_KEY"), variable("NUNATAK_SECRET_KEY"))? {
+        return Ok(keys);
+    }
+    let file = Path::new(&variable("NUNATAK_DATA").unwrap_or_else(|| DEFAULT_DATA.into())).join(ROOT_KEYS);
+    let keys = read_text(&file).ok().and_then(|text| parse_root_keys(&text));
+    keys.with_context(|| {
+        format!("set NUNATAK_ACCESS_KEY and NUNATAK_SECRET_KEY; there is no key pair in {}", file.display())
+    })
+}
+
+impl Api {
+    pub fn from_environment() -> Result<Self> {
+        let url = variable("NUNATAK_URL").unwrap_or_else(|| "http://127.0.0.1:9000".into());
+        let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).build()?;
+        Ok(Self { url: url.trim_end_matches('/').into(), client })
+    }
+
+    fn address(&self, path: &str) -> Result<reqwest::Url> {
+        let url =
+            reqwest::Url::parse(&format!("{}/_nunatak/{path}", self.url)).ok().filter(|url| url.has_host());
+        url.with_context(|| format!("NUNATAK_URL is a URL such as http://127.0.0.1:9000, not {}", self.url))
+    }
+
+    pub async fn health(&self) -> Result<Value> {
+        self.send(self.client.get(self.address("health")?)).await
+    }
+
+    pub async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
+        let path: Vec<_> =
+            path.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string()).collect();
+        let url = self.address(&format!("v1/{}", path.join("/")))?;
+        let body = body.map(|body| body.to_string()).unwrap_or_default();
+        let (date, authorization) = sigv4::sign(
+            &keys()?,
+            "nunatak",
+            &method,
+            &url.as_str().parse()?,
+            body.as_bytes(),
+            Env::system().now(),
+        );
+        self.send(
+            self.client
+                .request(method, url)
+                .header("x-amz-date", date)
+                .header("authorization", authorization)
+                .body(body),
+        )
+        .await
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<Value> {
+        let response = request
+            .send()
+            .await
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("cannot reach {}", self.url))?;
+        let status = response.status();
+        let reply: Value = response
+            .json()
+            .await
+            .with_context(|| format!("{} answered {status}, and not as Nunatak does", self.url))?;
+        match reply["error"]["message"].as_str() {
+            _ if status.is_success() => Ok(reply),
+            Some(cause) => bail!("{cause}"),
+            None => bail!("{} answered {status}", self.url),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The commands that talk to a running server.
+
+mod admin;
+mod api;
+mod output;
+mod table;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use api::Api;
+use output::Output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Inspect and maintain tables
+    #[command(after_help = "Example:\n  nunatak table show lake.sales.orders")]
+    Table {
+        #[command(subcommand)]
+        command: table::Command,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Manage users and their keys
+    #[command(after_help = "Example:\n  nunatak user add ana --policy read-only.json")]
+    User {
+        #[command(subcommand)]
+        command: admin::UserCommand,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Manage the named keys for SSE-KMS
+    #[command(after_help = "Example:\n  nunatak kms add finance")]
+    Kms {
+        #[command(subcommand)]
+        command: admin::KmsCommand,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Succeed if the server at NUNATAK_URL is up
+    #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
+    Health {
+        #[command(flatten)]
+        output: Output,
+    },
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        let api = Api::from_environment()?;
+        match self {
+            Self::Table { command, output } => command.run(&api, output).await,
+            Self::User { command, output } => command.run(&api, output).await,
+            Self::Kms { command, output } => command.run(&api, output).await,
+            Self::Health { output } => {
+                output.print(&api.health().await?, |health| output::text(&health["status"]))
+            }
+        }
+    }
+}

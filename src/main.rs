@@ -1,0 +1,52 @@
+//! The `nunatak` command: the server, and the client commands that talk to one.
+
+mod client;
+mod data_folder;
+mod logging;
+mod server;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A data lake in one binary: S3, Iceberg tables and their maintenance, on one port.
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  nunatak serve\n  nunatak table list")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    #[command(after_help = "Example:\n  nunatak serve --data /var/lib/nunatak --listen 0.0.0.0:9000")]
+    Serve(settings::Flags),
+    #[command(flatten)]
+    Client(client::Command),
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    match command {
+        Command::Serve(flags) => {
+            logging::start(flags.log_format)?;
+            runtime.block_on(server::run(settings::Settings::resolve(flags)?))
+        }
+        Command::Client(command) => runtime.block_on(command.run()),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("nunatak: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The one port: connections, TLS, HTTP/1.1 and HTTP/2, and the graceful stop.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use nunatak_auth::Connection;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::empty_continue::EmptyContinue;
+use super::router::Router;
+use crate::settings::Tls;
+
+/// Further connections wait in the kernel's backlog.
+const MAX_CONNECTIONS: usize = 10_000;
+const MAX_HEADERS: usize = 512;
+/// For a request's headers, and so for an idle connection. Longer than the SDKs keep one.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+}
+
+fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let chain = chain.with_context(|| format!("cannot read certificates from {}", cert.display()))?;
+    ensure!(!chain.is_empty(), "{} holds no certificate in PEM form", cert.display());
+    let private = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("cannot read a private key from {}", key.display()))?;
+    let mut config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, private)
+        .with_context(|| format!("{} and {} do not belong together", cert.display(), key.display()))?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(Arc::new(config).into())
+}
+
+impl Listener {
+    pub async fn bind(address: &str, tls: Option<&Tls>) -> Result<Self> {
+        let tls = tls.map(acceptor).transpose()?;
+        Ok(Self {
+            socket: TcpListener::bind(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))?,
+            tls,
+        })
+    }
+
+    pub fn address(&self) -> Result<SocketAddr> {
+        Ok(self.socket.local_addr()?)
+    }
+
+    /// Serves until `stop` resolves, then lets the requests in flight finish.
+    pub async fn serve(self, router: Arc<Router>, stop: impl Future<Output = ()>) {
+        let (graceful, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (stopping, is_stopping) = tokio::sync::watch::channel(());
+        let accepting = async {
+            while let Ok(permit) = room.clone().acquire_owned().await {
+                match self.socket.accept().await {
+                    Ok((stream, peer)) => {
+                        let peer =
+                            Peer { router: router.clone(), watcher: graceful.watcher(), address: peer };
+                        let (tls, mut is_stopping) = (self.tls.clone(), is_stopping.clone());
+                        tokio::spawn(async move {
+                            // A connection that has said nothing must neither stay for ever nor delay a stop.
+                            tokio::select! {
+                                Ok(Ok(())) = timeout(HEADER_TIMEOUT, stream.readable()) => peer.open(stream, tls).await,
+                                _ = timeout(HEADER_TIMEOUT, is_stopping.changed()) => {}
+                            }
+                            drop(permit);
+                        });
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "a connection was not accepted");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            () = accepting => {}
+            () = stop => {}
+        }
+        drop((self.socket, stopping));
+        if timeout(STOP_TIMEOUT, graceful.shutdown()).await.is_err() {
+            tracing::warn!("requests were still running at the stop, and were cut off");
+        }
+    }
+}
+
+struct Peer {
+    router: Arc<Router>,
+    watcher: Watcher,
+    address: SocketAddr,
+}
+
+impl Peer {
+    async fn open(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        // Without this a small response can wait 40 ms for a delayed acknowledgement.
+        let _ = stream.set_nodelay(true);
+        match tls {
+            None => self.serve(stream, false).await,
+            Some(tls) => match timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+                Ok(Ok(stream)) => Box::pin(self.serve(stream, true)).await,
+                _ => tracing::debug!(peer = %self.address, "a TLS handshake failed"),
+            },
+        }
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, is_tls: bool) {
+        let (stream, owed) = EmptyContinue::wrap(stream);
+        let (router, connection) = (self.router, Connection { peer: self.address.ip(), is_tls });
+        let service = tower::service_fn(move |request| {
+            owed.note(&request);
+            let router = router.clone();
+            async move { Ok::<_, Infallible>(router.handle(request, connection).await) }
+        });
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_headers(MAX_HEADERS);
+        builder
+            .http2()
+            .timer(TokioTimer::new())
+            .keep_alive_interval(HEADER_TIMEOUT)
+            .max_header_list_size(64 << 10);
+        let served = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
+        if let Err(error) = self.watcher.watch(served.into_owned()).await {
+            tracing::debug!(peer = %self.address, %error, "a connection ended badly");
+        }
+    }
+}

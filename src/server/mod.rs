@@ -1,0 +1,134 @@
+//! Wiring the parts together, and running them until a signal comes.
+
+mod admin;
+mod empty_continue;
+mod listener;
+mod router;
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nunatak_auth::Directory;
+use nunatak_catalog::Catalog;
+use nunatak_maintenance::Maintenance;
+use nunatak_meta::engine::{FjallEngine, SledEngine};
+use nunatak_meta::{Embedded, Env};
+use nunatak_s3::S3Front;
+use nunatak_store::{LocalDisk, Store};
+use nunatak_tables_http::TablesFront;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use crate::data_folder::{DataFolder, ROOT_KEYS};
+use crate::settings::Settings;
+use listener::Listener;
+use router::Router;
+
+const LONGEST_COLLECTOR_PAUSE: Duration = Duration::from_secs(10);
+
+pub async fn run(settings: Settings) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let listener = Listener::bind(&settings.listen, settings.tls.as_ref()).await?;
+    let (env, folder) = (Env::system(), DataFolder::open(&settings.data)?);
+    let key_file = settings.root_keys.is_none().then(|| settings.data.join(ROOT_KEYS));
+    let root_keys = settings.root_keys.map_or_else(|| folder.root_keys(&env), Ok)?;
+    let master_key = folder.master_key(settings.master_key_file.as_deref(), &env)?;
+
+    let index = FjallEngine::open(&folder.object_index()).and_then(Embedded::start);
+    let index = Arc::new(index.context("cannot open the object index")?);
+    let pointers =
+        SledEngine::open(&folder.catalog()).and_then(Embedded::start).context("cannot open the catalog")?;
+    let directory =
+        Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
+    let store =
+        Arc::new(Store::open(index, Arc::new(LocalDisk::new(folder.bodies())), master_key, env).await?);
+    let catalog = Catalog::open(Arc::new(pointers), store.clone()).await?;
+    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance));
+
+    let url = public_url(listener.address()?, settings.tls.is_some());
+    let banner =
+        banner(settings.tables.public_url.as_ref().unwrap_or(&url), &settings.s3.region, key_file.as_deref());
+    let router = Arc::new(Router {
+        s3: S3Front::new(store.clone(), directory.clone(), settings.s3),
+        tables: TablesFront {
+            catalog,
+            maintenance: maintenance.clone(),
+            directory,
+            settings: settings.tables,
+        },
+    });
+    let mut background = JoinSet::new();
+    background.spawn(collect_garbage(store, settings.grace));
+    let (for_events, for_jobs) = (router.clone(), maintenance.clone());
+    background.spawn(async move { for_events.s3.deliver_events().await });
+    background.spawn(async move { for_jobs.run().await });
+
+    tracing::info!(url, data = %settings.data.display(), version = env!("CARGO_PKG_VERSION"), "ready");
+    // A closed standard output is no reason not to serve.
+    let _ = std::io::stdout().write_all(banner.as_bytes());
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        maintenance.stop();
+    };
+    listener.serve(router, stop).await;
+    background.shutdown().await;
+    Ok(())
+}
+
+async fn collect_garbage(store: Arc<Store>, grace: Duration) {
+    let mut is_swept = false;
+    loop {
+        tokio::time::sleep(grace.min(LONGEST_COLLECTOR_PAUSE)).await;
+        if !is_swept {
+            is_swept = store
+                .sweep()
+                .await
+                .inspect_err(|error| tracing::error!(%error, "the sweep for unfinished bodies failed"))
+                .is_ok();
+        }
+        if let Err(error) = store.collect(grace).await {
+            tracing::error!(%error, "garbage collection failed");
+        }
+    }
+}
+
+fn public_url(address: SocketAddr, is_tls: bool) -> String {
+    let address = if address.ip().is_unspecified() {
+        SocketAddr::from(([127, 0, 0, 1], address.port()))
+    } else {
+        address
+    };
+    format!("{}://{address}", if is_tls { "https" } else { "http" })
+}
+
+/// How to connect. It names the keys' file and never the secret, since standard output often ends in a log.
+fn banner(url: &str, region: &str, key_file: Option<&Path>) -> String {
+    let mut text = format!("Nunatak is ready at {url}\n\nIn another shell:\n\n");
+    if let Some(path) = key_file {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        let _ = writeln!(text, "  . '{}'", path.display().to_string().replace('\'', r"'\''"));
+    }
+    text + &format!(
+        "  export AWS_ACCESS_KEY_ID=$NUNATAK_ACCESS_KEY AWS_SECRET_ACCESS_KEY=$NUNATAK_SECRET_KEY
+  export AWS_ENDPOINT_URL={url} AWS_DEFAULT_REGION={region} NUNATAK_URL={url}
+  aws s3 mb s3://files
+  aws s3tables create-table-bucket --name lake
+
+For Spark, PyIceberg or DuckDB:
+
+  uri         {url}/iceberg
+  warehouse   lake
+  credential  $NUNATAK_ACCESS_KEY:$NUNATAK_SECRET_KEY
+
+"
+    )
+}

@@ -1,0 +1,133 @@
+//! Which protocol a request belongs to. The signature decides before the path does, so that buckets named
+//! `iceberg` or `tables` work like any other.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, Response};
+use hyper::body::Incoming;
+use nunatak_auth::{Connection, Payload, Query, RequestBody, Signature};
+use nunatak_s3::{Body, S3Front};
+use nunatak_tables_http::{self as tables, Error, Kind, TablesFront, json_response};
+use serde_json::json;
+
+use super::admin;
+
+const REST_CATALOG: &str = "/iceberg/v1/";
+
+pub struct Router {
+    pub s3: S3Front,
+    pub tables: TablesFront,
+}
+
+#[derive(Clone, Copy)]
+enum Protocol {
+    S3,
+    Sts,
+    Json(Api),
+}
+
+#[derive(Clone, Copy)]
+enum Api {
+    S3Tables,
+    RestCatalog,
+    Own,
+    Unknown,
+}
+
+impl Router {
+    async fn protocol(&self, request: &Parts, service: Option<&str>) -> Protocol {
+        let path = request.uri.path();
+        let is_special = path.starts_with("/_nunatak/") || path.starts_with(REST_CATALOG);
+        match service {
+            Some("sts") => Protocol::Sts,
+            Some("s3tables") if !is_special => Protocol::Json(Api::S3Tables),
+            Some("s3") | None if !is_special || self.s3.host_bucket(request).is_some() => Protocol::S3,
+            _ if path.starts_with("/_nunatak/") => Protocol::Json(Api::Own),
+            Some("s3") => Protocol::S3,
+            None if tables::Request::bearer_token(request).is_none()
+                && path != "/iceberg/v1/oauth/tokens" =>
+            {
+                // An anonymous request is the catalog's to refuse, unless it may be for a public bucket.
+                let has_bucket = self.tables.catalog.store().bucket("iceberg").await.is_ok();
+                if has_bucket { Protocol::S3 } else { Protocol::Json(Api::RestCatalog) }
+            }
+            _ if is_special => Protocol::Json(Api::RestCatalog),
+            _ => Protocol::Json(Api::Unknown),
+        }
+    }
+
+    pub async fn handle(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        connection: Connection,
+    ) -> Response<Body> {
+        let (parts, body) = request.into_parts();
+        let (started, method, uri) = (Instant::now(), parts.method.clone(), parts.uri.clone());
+        let request_id = format!("{:016X}", self.tables.catalog.env().random_u64());
+        let query = Query::parse(uri.query().unwrap_or_default());
+        let signature = Signature::find(&parts, &query);
+        let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
+
+        let (mut response, id_header) = match self.protocol(&parts, service).await {
+            Protocol::Json(api) => {
+                let request = tables::Request {
+                    parts,
+                    query,
+                    signature,
+                    connection,
+                    body: RequestBody::new(body, Payload::plain()),
+                };
+                // On a task of its own, so that a client that hangs up does not stop a commit between its steps.
+                let lost =
+                    |_| Error::new(Kind::CommitStateUnknown, "the request failed unexpectedly").to_rest();
+                (
+                    tokio::spawn(self.json(api, request)).await.unwrap_or_else(lost).map(Body::from),
+                    "x-amzn-requestid",
+                )
+            }
+            protocol => {
+                let request = nunatak_s3::Incoming {
+                    parts,
+                    query,
+                    signature,
+                    connection,
+                    request_id: request_id.clone(),
+                };
+                match protocol {
+                    Protocol::Sts => (Box::pin(self.s3.handle_sts(request, body)).await, "x-amzn-requestid"),
+                    _ => (self.s3.handle(request, body).await, "x-amz-request-id"),
+                }
+            }
+        };
+        // The query is left out: it may hold a signature or a token.
+        let (path, status) = (uri.path(), response.status().as_u16());
+        if response.status().is_server_error() && status != 501 {
+            tracing::warn!(request_id, %method, path, status, "a request failed");
+        } else {
+            tracing::debug!(request_id, %method, path, status, micros = started.elapsed().as_micros() as u64, "request");
+        }
+        if let Ok(id) = HeaderValue::try_from(request_id) {
+            response.headers_mut().insert(id_header, id);
+        }
+        if method == Method::HEAD {
+            *response.body_mut() = Body::empty();
+        }
+        response
+    }
+
+    async fn json(self: Arc<Self>, api: Api, request: tables::Request) -> tables::Response {
+        match api {
+            Api::S3Tables => self.tables.handle_s3tables(request).await,
+            Api::RestCatalog => self.tables.handle_rest(request).await,
+            Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
+                json_response(200, &json!({ "status": "ok" }))
+            }
+            Api::Own => admin::handle(&self.tables, request).await.unwrap_or_else(|error| error.to_rest()),
+            Api::Unknown => {
+                Error::not_implemented("the service that the request is signed for").to_s3tables()
+            }
+        }
+    }
+}

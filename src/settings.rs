@@ -1,0 +1,204 @@
+//! The server's settings. Flags beat the environment, which beats the file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nunatak_auth::KeyPair;
+use nunatak_s3::Webhook;
+use serde::Deserialize;
+
+use crate::logging;
+
+pub const DEFAULT_DATA: &str = "./nunatak-data";
+const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The folder that holds all state [default: ./nunatak-data]
+    #[arg(long, env = "NUNATAK_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// The address of the one port [default: 127.0.0.1:9000]
+    #[arg(long, env = "NUNATAK_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+    /// A TOML file of settings
+    #[arg(long, env = "NUNATAK_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The form of the log on standard error. NUNATAK_LOG sets its level
+    #[arg(long, env = "NUNATAK_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: logging::Format,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    data: Option<PathBuf>,
+    listen: Option<String>,
+    access_key: Option<String>,
+    secret_key: Option<String>,
+    day: Option<String>,
+    region: Option<String>,
+    account: Option<String>,
+    public_url: Option<String>,
+    domains: Vec<String>,
+    token_lifetime: Option<String>,
+    master_key_file: Option<PathBuf>,
+    tls: Option<Tls>,
+    storage: StorageSection,
+    maintenance: MaintenanceSection,
+    webhooks: BTreeMap<String, WebhookSection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StorageSection {
+    grace: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct MaintenanceSection {
+    quiet: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WebhookSection {
+    url: String,
+    token: Option<String>,
+}
+
+pub struct Settings {
+    pub data: PathBuf,
+    pub listen: String,
+    pub root_keys: Option<KeyPair>,
+    pub master_key_file: Option<PathBuf>,
+    pub account: String,
+    pub tls: Option<Tls>,
+    /// How long a body outlives its last reference.
+    pub grace: Duration,
+    pub s3: nunatak_s3::Settings,
+    pub tables: nunatak_tables_http::Settings,
+    pub maintenance: nunatak_maintenance::Settings,
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn key_pair(access_key: Option<String>, secret_key: Option<String>) -> Result<Option<KeyPair>> {
+    match (access_key, secret_key) {
+        (None, None) => Ok(None),
+        (Some(access_key), Some(secret_key)) => Ok(Some(KeyPair { access_key, secret_key })),
+        _ => bail!("the access key and the secret key must be set together"),
+    }
+}
+
+/// Reads a file that a person wrote, in UTF-8 or UTF-16, with or without a byte order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let utf16 = |units: &[u8], read: fn([u8; 2]) -> u16| {
+        String::from_utf16(&units.as_chunks().0.iter().copied().map(read).collect::<Vec<_>>()).ok()
+    };
+    let text = match &bytes[..] {
+        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, text @ ..] | text => String::from_utf8(text.into()).ok(),
+    };
+    text.with_context(|| format!("{} is neither UTF-8 nor UTF-16", path.display()))
+}
+
+fn read_file(path: &Path) -> Result<File> {
+    let text = read_text(path)?;
+    // The parser's own report quotes the line, which may hold a secret.
+    toml::from_str(&text).map_err(|error| {
+        let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+        anyhow::anyhow!("{}, line {line}: {}", path.display(), error.message())
+    })
+}
+
+fn duration(name: &str, text: Option<String>, default: &str) -> Result<Duration> {
+    let text = text.as_deref().unwrap_or(default);
+    let parsed =
+        humantime::parse_duration(text).ok().filter(|span| !span.is_zero() && *span <= LONGEST_DURATION);
+    parsed.with_context(|| {
+        format!("{name} is a duration such as 5s or 24h, above zero and up to a year, not {text:?}")
+    })
+}
+
+fn http_url(name: &str, text: &str) -> Result<reqwest::Url> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.with_context(|| format!("{name} is not an http or https URL"))
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+impl Settings {
+    pub fn resolve(flags: Flags) -> Result<Self> {
+        let file = flags.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
+        let root_keys = key_pair(
+            variable("NUNATAK_ACCESS_KEY").or(file.access_key),
+            variable("NUNATAK_SECRET_KEY").or(file.secret_key),
+        )?;
+        root_keys.iter().try_for_each(KeyPair::validate).context("the root key pair is not valid")?;
+        let account = file.account.unwrap_or_else(|| "000000000000".into());
+        ensure!(
+            account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit()),
+            "account has 12 digits"
+        );
+        let region = file.region.unwrap_or_else(|| "us-east-1".into());
+        for name in file.webhooks.keys().chain(&file.domains).chain([&region]) {
+            ensure!(
+                is_plain(name),
+                "a region, a domain or a webhook's name has only letters, digits and -_. unlike {name:?}"
+            );
+        }
+        file.public_url.iter().try_for_each(|url| http_url("public_url", url).map(drop))?;
+        let webhooks = file.webhooks.into_iter().map(|(name, section)| {
+            Ok(Webhook {
+                url: http_url(&format!("webhooks.{name}.url"), &section.url)?,
+                token: section.token,
+                name,
+            })
+        });
+        let domains = file
+            .domains
+            .iter()
+            .map(|domain| domain.to_ascii_lowercase())
+            .chain(["localhost".into()])
+            .collect();
+        Ok(Self {
+            data: flags.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
+            listen: flags.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:9000".into()),
+            root_keys,
+            master_key_file: file.master_key_file,
+            account,
+            tls: file.tls,
+            grace: duration("storage.grace", file.storage.grace, "60s")?,
+            s3: nunatak_s3::Settings {
+                region: region.clone(),
+                domains,
+                webhooks: webhooks.collect::<Result<_>>()?,
+            },
+            tables: nunatak_tables_http::Settings {
+                region,
+                public_url: file.public_url.map(|url| url.trim_end_matches('/').into()),
+                token_lifetime: duration("token_lifetime", file.token_lifetime, "1h")?,
+            },
+            maintenance: nunatak_maintenance::Settings {
+                day: duration("day (NUNATAK_DAY)", variable("NUNATAK_DAY").or(file.day), "24h")?,
+                quiet: duration("maintenance.quiet", file.maintenance.quiet, "10s")?,
+            },
+        })
+    }
+}

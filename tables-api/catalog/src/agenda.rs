@@ -1,0 +1,164 @@
+//! Stored background work: which tables are due, what is to be cleaned up, and how the last jobs went.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use nunatak_meta::record::{self, Versioned};
+use nunatak_meta::{KeyRange, Meta, MetaError, Millis, Txn, Version};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::{Catalog, Result, TableId, keys};
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Due {
+    /// The table has changed, first and last at these times, since maintenance saw it.
+    Changed {
+        first: Millis,
+        last: Millis,
+    },
+    At(Millis),
+}
+
+/// The stored due times, in memory, so that the runner reads no table that has no work.
+pub(crate) struct Agenda(Mutex<HashMap<TableId, Due>>);
+
+impl Agenda {
+    pub async fn load(pointers: &dyn Meta) -> Result<Self> {
+        let mut due = HashMap::new();
+        for (key, entry) in pointers.scan_all(&KeyRange::prefix([keys::DUE])).await? {
+            let id = TableId::from_slice(&key[1..]).map_err(|error| MetaError::Damaged(error.to_string()))?;
+            due.insert(id, record::decode(&entry.value)?);
+        }
+        Ok(Self(Mutex::new(due)))
+    }
+
+    pub fn add(&self, id: TableId, due: Due) {
+        let merge = |known: &mut Due| match (known, due) {
+            (Due::Changed { last, .. }, Due::Changed { last: later, .. }) => *last = later,
+            (known, due) => *known = due,
+        };
+        self.0.lock().entry(id).and_modify(merge).or_insert(due);
+    }
+}
+
+/// Files that a commit let go of. Each is deleted if nothing reaches it when its turn comes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cleanup {
+    /// With the manifests and files that they lead to.
+    pub manifest_lists: Vec<String>,
+    /// With the files that they lead to.
+    pub manifests: Vec<String>,
+    pub files: Vec<String>,
+}
+
+pub struct QueuedCleanup {
+    pub cleanup: Cleanup,
+    row: Bytes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JobOutcome {
+    Successful,
+    Failed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobReport {
+    pub outcome: JobOutcome,
+    pub time: Millis,
+    /// What was done.
+    pub summary: String,
+    /// What failed or was left alone, and why.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Jobs {
+    pub compaction: Option<JobReport>,
+    pub expiry: Option<JobReport>,
+}
+
+impl Catalog {
+    /// Records in `txn` that the table needs a look. The caller adds the result to the agenda once it commits.
+    pub(crate) fn mark_changed(&self, txn: &mut Txn, id: TableId) -> Due {
+        let now = self.env.now();
+        let due = Due::Changed { first: now, last: now };
+        txn.put(keys::due(id), record::encode(&due));
+        due
+    }
+
+    pub(crate) fn queue_cleanup(&self, txn: &mut Txn, id: TableId, cleanup: &Cleanup) {
+        if [&cleanup.manifest_lists, &cleanup.manifests, &cleanup.files].iter().any(|paths| !paths.is_empty())
+        {
+            txn.put([keys::cleanups(id), self.env.random::<12>().into()].concat(), record::encode(cleanup));
+        }
+    }
+
+    /// Takes off the agenda the tables whose time, by `when`, has come, longest waiting first.
+    pub fn take_due(&self, when: impl Fn(Due) -> Millis) -> Vec<TableId> {
+        let now = self.env.now();
+        let mut due: Vec<_> = self.agenda.0.lock().extract_if(|_, due| when(*due) <= now).collect();
+        due.sort_by_key(|(_, due)| when(*due));
+        due.into_iter().map(|(id, _)| id).collect()
+    }
+
+    /// Read before a run and passed to [`Self::finish_run`], so that a change during the run is not forgotten.
+    pub async fn due_version(&self, id: TableId) -> Result<Option<Version>> {
+        Ok(self.pointers.get(&keys::due(id)).await?.map(|entry| entry.version))
+    }
+
+    pub async fn finish_run(&self, id: TableId, seen: Option<Version>, next: Option<Millis>) -> Result<()> {
+        let mut txn = Txn::new();
+        match next {
+            Some(time) => txn.put(keys::due(id), record::encode(&Due::At(time))),
+            None => txn.delete(keys::due(id)),
+        }
+        .expect(keys::due(id), seen);
+        next.into_iter().for_each(|time| self.look_again(id, time));
+        match self.pointers.commit(txn).await {
+            Ok(_) | Err(MetaError::Conflict) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Puts the table back on the agenda, unless a commit already has.
+    pub fn look_again(&self, id: TableId, time: Millis) {
+        let mut agenda = self.agenda.0.lock();
+        if !matches!(agenda.get(&id), Some(Due::Changed { .. } | Due::At(0))) {
+            agenda.insert(id, Due::At(time));
+        }
+    }
+
+    pub async fn jobs(&self, id: TableId) -> Result<Jobs> {
+        Ok(record::load(&*self.pointers, &keys::jobs(id))
+            .await?
+            .map(|jobs: Versioned<Jobs>| jobs.record)
+            .unwrap_or_default())
+    }
+
+    /// Does nothing if the table has been dropped.
+    pub async fn save_jobs(&self, id: TableId, jobs: &Jobs) -> Result<()> {
+        let mut txn = Txn::new();
+        txn.expect_present(keys::pointer(id)).put(keys::jobs(id), record::encode(jobs));
+        match self.pointers.commit(txn).await {
+            Ok(_) | Err(MetaError::Conflict) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn queued_cleanups(&self, id: TableId, limit: usize) -> Result<Vec<QueuedCleanup>> {
+        let rows = self.pointers.scan(&KeyRange::prefix(keys::cleanups(id)), limit).await?.rows.into_iter();
+        rows.map(|(row, entry)| Ok(QueuedCleanup { cleanup: record::decode(&entry.value)?, row })).collect()
+    }
+
+    pub async fn finish_cleanups(&self, done: &[QueuedCleanup]) -> Result<()> {
+        let mut txn = Txn::new();
+        for queued in done {
+            txn.delete(queued.row.to_vec());
+        }
+        Ok(self.pointers.commit(txn).await.map(drop)?)
+    }
+}

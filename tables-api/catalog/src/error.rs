@@ -1,0 +1,55 @@
+use nunatak_files::FileError;
+use nunatak_meta::MetaError;
+use nunatak_store::StoreError;
+use nunatak_table_metadata::Refusal;
+
+pub type Result<T, E = CatalogError> = std::result::Result<T, E>;
+
+/// Every variant but `Store` is a refusal: nothing has changed, and a client may clean up after itself.
+#[derive(Debug, thiserror::Error)]
+pub enum CatalogError {
+    #[error("the table bucket {0} does not exist")]
+    NoSuchBucket(String),
+    #[error("the namespace {0} does not exist")]
+    NoSuchNamespace(String),
+    #[error("the table {0} does not exist")]
+    NoSuchTable(String),
+    #[error("{0} already exists")]
+    Exists(String),
+    #[error("{0} is not empty")]
+    NotEmpty(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the file {0} does not exist here")]
+    MissingFile(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<MetaError> for CatalogError {
+    fn from(error: MetaError) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+impl From<Refusal> for CatalogError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Conflict(cause) => Self::Conflict(cause),
+            Refusal::Invalid(cause) => Self::Invalid(cause),
+        }
+    }
+}
+
+impl From<FileError> for CatalogError {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::Io(error) => Self::Store(error.into()),
+            error => Self::Invalid(error.to_string()),
+        }
+    }
+}

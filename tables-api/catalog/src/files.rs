@@ -1,0 +1,276 @@
+//! Reading and writing a table's files, through the store's own API.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use nunatak_files::{FileContent, ManifestEntry, ManifestFile, read_manifest, read_manifest_list};
+use nunatak_store::{
+    Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
+};
+use nunatak_table_metadata::{Snapshot, TableMetadata};
+
+use crate::{CatalogError, FileRights, Location, Result};
+
+/// The most that a metadata file, a manifest list or a manifest may hold.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+/// Counted in bytes of JSON.
+const METADATA_CACHE_BYTES: u64 = 32 << 20;
+/// Smaller files are parsed in less time than a hop to another thread takes.
+const INLINE_PARSE_BYTES: usize = 16 << 10;
+
+#[derive(Clone)]
+pub struct StoredFile {
+    /// As the table spells it.
+    pub path: String,
+    pub location: Location,
+    pub bucket: Arc<Bucket>,
+    pub object: Object,
+}
+
+impl StoredFile {
+    pub fn encryption(&self) -> Option<KeySource> {
+        self.object.detail.encryption.as_ref().map(|encryption| encryption.source.clone())
+    }
+
+    pub(crate) fn require_readable(&self, rights: &dyn FileRights) -> Result<()> {
+        if rights.may_read(&self.bucket, &self.location.key, &self.object) {
+            return Ok(());
+        }
+        Err(CatalogError::Forbidden(format!("the caller may not read {}", self.path)))
+    }
+}
+
+#[derive(Default)]
+pub struct Contents {
+    /// Before deletes are applied.
+    pub records: i64,
+    pub data_files: u64,
+    pub delete_files: u64,
+    pub bytes: i64,
+}
+
+#[derive(Clone)]
+struct BySize;
+
+/// A path and the ETag that it had.
+type CacheKey = (String, String);
+
+impl quick_cache::Weighter<CacheKey, (Arc<TableMetadata>, u64)> for BySize {
+    fn weight(&self, _: &CacheKey, (_, size): &(Arc<TableMetadata>, u64)) -> u64 {
+        (*size).max(1)
+    }
+}
+
+pub struct Files {
+    store: Arc<Store>,
+    metadata: quick_cache::sync::Cache<CacheKey, (Arc<TableMetadata>, u64), BySize>,
+}
+
+impl Files {
+    pub(crate) fn new(store: Arc<Store>) -> Self {
+        Self { store, metadata: quick_cache::sync::Cache::with_weighter(32, METADATA_CACHE_BYTES, BySize) }
+    }
+
+    /// The objects that exist under the keys that `path` may mean.
+    pub async fn find_all(&self, path: &str) -> Result<Vec<StoredFile>> {
+        let location = Location::parse(path)?;
+        let bucket = match self.store.bucket(&location.bucket).await {
+            Err(StoreError::NoSuchBucket) => return Ok(Vec::new()),
+            bucket => bucket?,
+        };
+        let mut found = Vec::new();
+        for key in location.keys().into_iter().filter(|key| key.len() <= nunatak_store::limits::MAX_KEY_BYTES)
+        {
+            if let Some(object) = self.store.object(&bucket, &key).await? {
+                let location = Location { bucket: location.bucket.clone(), key };
+                found.push(StoredFile { path: path.into(), location, bucket: bucket.clone(), object });
+            }
+        }
+        Ok(found)
+    }
+
+    pub async fn find(&self, path: &str) -> Result<StoredFile> {
+        self.find_all(path).await?.into_iter().next().ok_or_else(|| CatalogError::MissingFile(path.into()))
+    }
+
+    async fn parse<T: Send + 'static>(
+        &self,
+        file: &StoredFile,
+        parse: impl FnOnce(Bytes) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let invalid =
+            |cause: &dyn std::fmt::Display| CatalogError::Invalid(format!("{}: {cause}", file.path));
+        if file.object.summary.size > MAX_FILE_BYTES {
+            return Err(invalid(&"the file is larger than 256 MiB"));
+        }
+        let bytes = match self.store.read_bytes(&file.object, 0..file.object.summary.size).await {
+            Err(error @ StoreError::CustomerKeyMissing) => return Err(invalid(&error)),
+            bytes => bytes?,
+        };
+        let parsed = if bytes.len() <= INLINE_PARSE_BYTES {
+            tokio::task::coop::consume_budget().await;
+            parse(bytes)
+        } else {
+            tokio::task::spawn_blocking(|| parse(bytes)).await.map_err(StoreError::from)?
+        };
+        parsed.map_err(|error| invalid(&error))
+    }
+
+    pub(crate) async fn metadata(&self, path: &str) -> Result<Arc<TableMetadata>> {
+        self.read_metadata(&self.find(path).await?).await
+    }
+
+    pub(crate) async fn read_metadata(&self, file: &StoredFile) -> Result<Arc<TableMetadata>> {
+        let key = (file.path.clone(), file.object.summary.etag.clone());
+        if let Some((metadata, _)) = self.metadata.get(&key) {
+            return Ok(metadata);
+        }
+        let parse = |bytes| {
+            gunzip(bytes).and_then(|json| Ok((Arc::new(TableMetadata::parse(&json)?), json.len() as u64)))
+        };
+        let parsed = self.parse(file, parse).await?;
+        self.metadata.insert(key, parsed.clone());
+        Ok(parsed.0)
+    }
+
+    pub(crate) async fn read_list(&self, list: &StoredFile) -> Result<Vec<ManifestFile>> {
+        self.parse(list, |bytes| Ok(read_manifest_list(bytes)?)).await
+    }
+
+    pub async fn list_at(&self, path: &str) -> Result<Vec<ManifestFile>> {
+        self.read_list(&self.find(path).await?).await
+    }
+
+    /// Early snapshots of format 1 name their manifests directly, and say nothing else about them.
+    pub async fn manifests(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        match &snapshot.manifest_list {
+            Some(list) => self.list_at(list).await,
+            None => Ok(snapshot
+                .manifests
+                .iter()
+                .map(|path| ManifestFile { path: path.clone(), ..ManifestFile::default() })
+                .collect()),
+        }
+    }
+
+    pub(crate) async fn read_entries(
+        &self,
+        file: &StoredFile,
+        manifest: &ManifestFile,
+    ) -> Result<Vec<ManifestEntry>> {
+        let manifest = manifest.clone();
+        self.parse(file, move |bytes| Ok(read_manifest(bytes, &manifest)?)).await
+    }
+
+    pub async fn entries(&self, manifest: &ManifestFile) -> Result<Vec<ManifestEntry>> {
+        self.read_entries(&self.find(&manifest.path).await?, manifest).await
+    }
+
+    /// Counts what the current snapshot holds. Writers' summaries are optional, so it reads the manifests.
+    pub async fn contents(&self, table: &TableMetadata) -> Result<Contents> {
+        let mut contents = Contents::default();
+        let Some(snapshot) = table.current_snapshot() else { return Ok(contents) };
+        for manifest in self.manifests(snapshot).await? {
+            for entry in self.entries(&manifest).await?.iter().filter(|entry| entry.is_live()) {
+                contents.bytes = contents.bytes.saturating_add(entry.file.size);
+                if entry.file.content == FileContent::Data {
+                    contents.data_files += 1;
+                    contents.records = contents.records.saturating_add(entry.file.record_count);
+                } else {
+                    contents.delete_files += 1;
+                }
+            }
+        }
+        Ok(contents)
+    }
+
+    /// Starts a file under `encryption`, or else under its bucket's default.
+    pub async fn writer(&self, location: &Location, encryption: Option<&KeySource>) -> Result<BodyWriter> {
+        let bucket = self.store.bucket(&location.bucket).await?;
+        let key = self.store.new_data_key(encryption.or(bucket.config.encryption.as_ref()), None).await?;
+        Ok(self.store.body_writer(&[Algorithm::DEFAULT], key))
+    }
+
+    pub async fn publish(&self, location: &Location, writer: BodyWriter, pin: Option<Pin>) -> Result<Object> {
+        let bucket = self.store.bucket(&location.bucket).await?;
+        Ok(self
+            .store
+            .put(
+                &bucket,
+                &location.key,
+                writer.finish().await?,
+                &Write { pin, ..Write::by_owner_of(&bucket) },
+            )
+            .await?)
+    }
+
+    pub async fn write(
+        &self,
+        location: &Location,
+        bytes: &[u8],
+        encryption: Option<&KeySource>,
+        pin: Option<Pin>,
+    ) -> Result<Object> {
+        let mut writer = self.writer(location, encryption).await?;
+        writer.write(bytes).await?;
+        self.publish(location, writer, pin).await
+    }
+
+    /// The file is born pinned, and keeps the encryption of the one before it.
+    pub(crate) async fn write_metadata(
+        &self,
+        location: &Location,
+        metadata: &Arc<TableMetadata>,
+        previous: Option<&str>,
+        pin: Pin,
+    ) -> Result<()> {
+        let json = metadata.to_json();
+        if json.len() as u64 > MAX_FILE_BYTES {
+            return Err(CatalogError::Invalid("the table's metadata would be larger than 256 MiB".into()));
+        }
+        let previous = match previous {
+            Some(path) => Some(self.find(path).await?),
+            None => None,
+        };
+        let object = self
+            .write(location, &json, previous.as_ref().and_then(StoredFile::encryption).as_ref(), Some(pin))
+            .await?;
+        self.metadata
+            .insert((location.to_string(), object.summary.etag), (metadata.clone(), json.len() as u64));
+        previous
+            .into_iter()
+            .for_each(|file| drop(self.metadata.remove(&(file.path, file.object.summary.etag))));
+        Ok(())
+    }
+
+    /// Deletes what `path` names unless a table can reach it or a lock holds it. Returns whether anything went.
+    pub async fn delete(&self, path: &str) -> Result<bool> {
+        let Some(file) = self.find_all(path).await?.into_iter().next() else { return Ok(false) };
+        match self.store.delete(&file.bucket, &file.location.key, &DeleteRequest::default()).await {
+            Err(StoreError::LiveFile(_) | StoreError::Locked(_)) => Ok(false),
+            outcome => Ok(outcome.map(|_| true)?),
+        }
+    }
+
+    /// Removes files that were written for a commit that did not land. A failure only leaves a stray file.
+    pub async fn discard(&self, paths: &[String]) {
+        for path in paths {
+            if let Err(error) = self.delete(path).await {
+                tracing::warn!(path, %error, "an unused file was left behind");
+            }
+        }
+    }
+}
+
+fn gunzip(bytes: Bytes) -> Result<Bytes> {
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let mut json = Vec::new();
+    match flate2::read::GzDecoder::new(&*bytes).take(MAX_FILE_BYTES + 1).read_to_end(&mut json) {
+        Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(json.into()),
+        Ok(_) => Err(CatalogError::Invalid("the file expands to more than 256 MiB".into())),
+        Err(error) => Err(CatalogError::Invalid(error.to_string())),
+    }
+}

@@ -1,0 +1,212 @@
+//! No file that a table can reach is deleted: commits check and pin what they name, and the store asks here
+//! before it deletes or overwrites a pinned file.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use nunatak_files::{ManifestFile, Status};
+use nunatak_meta::{MetaError, Txn, record};
+use nunatak_store::{Bucket, LiveFiles, Object, Pin, StoreError};
+use nunatak_table_metadata::{Snapshot, TableMetadata};
+
+use crate::{Catalog, CatalogError, Loaded, Location, Result, StoredFile, Table, TableId, keys};
+
+/// Pins in flight at once. They share syncs.
+const CONCURRENT_PINS: usize = 512;
+
+/// What the author of a commit may do with objects. A table must not become a way to reach a file that its
+/// author could not read.
+pub trait FileRights: Send + Sync {
+    fn may_read(&self, bucket: &Bucket, key: &str, object: &Object) -> bool;
+    /// Whether everything under `prefix` may be read, written and deleted.
+    fn may_own(&self, bucket: &Bucket, prefix: &str) -> bool;
+}
+
+/// The rights of the server's own work.
+pub struct Unrestricted;
+
+impl FileRights for Unrestricted {
+    fn may_read(&self, _: &Bucket, _: &str, _: &Object) -> bool {
+        true
+    }
+
+    fn may_own(&self, _: &Bucket, _: &str) -> bool {
+        true
+    }
+}
+
+/// An object as it was when a commit checked it.
+pub(crate) struct Named {
+    bucket: Arc<Bucket>,
+    key: String,
+    etag: String,
+}
+
+impl From<&StoredFile> for Named {
+    fn from(file: &StoredFile) -> Self {
+        Self {
+            bucket: file.bucket.clone(),
+            key: file.location.key.clone(),
+            etag: file.object.summary.etag.clone(),
+        }
+    }
+}
+
+/// Collects the files that new metadata names and its base is not known to reach.
+struct Survey<'a> {
+    catalog: &'a Catalog,
+    home: Location,
+    rights: &'a dyn FileRights,
+    seen: HashSet<String>,
+    named: Vec<Named>,
+}
+
+impl Survey<'_> {
+    /// Checks and notes a file. Returns `None` if it has been seen.
+    async fn name(&mut self, path: &str) -> Result<Option<StoredFile>> {
+        if !self.seen.insert(path.into()) {
+            return Ok(None);
+        }
+        let meanings = self.catalog.files.find_all(path).await?;
+        for file in &meanings {
+            if !self.home.contains(&file.location) {
+                file.require_readable(self.rights)?;
+            }
+            self.named.push(file.into());
+        }
+        meanings.into_iter().next().map(Some).ok_or_else(|| CatalogError::MissingFile(path.into()))
+    }
+
+    async fn snapshot(&mut self, snapshot: &Snapshot, parent: Option<&Arc<Snapshot>>) -> Result<()> {
+        let files = &self.catalog.files;
+        let manifests = match &snapshot.manifest_list {
+            Some(list) => match self.name(list).await? {
+                Some(list) => files.read_list(&list).await?,
+                None => return Ok(()),
+            },
+            None => files.manifests(snapshot).await?,
+        };
+        let inherited = match parent {
+            Some(parent) => files.manifests(parent).await?,
+            None => Vec::new(),
+        };
+        self.seen.extend(inherited.iter().map(|manifest| manifest.path.clone()));
+        let kept: HashSet<_> = manifests.iter().map(|manifest| &manifest.path).collect();
+        let mut replaced: Vec<&ManifestFile> =
+            inherited.iter().filter(|manifest| !kept.contains(&manifest.path)).collect();
+
+        for manifest in &manifests {
+            let Some(file) = self.name(&manifest.path).await? else { continue };
+            let entries = files.read_entries(&file, manifest).await?;
+            // Entries carried over from the parent's manifests are pinned already.
+            if entries.iter().any(|entry| entry.status == Status::Existing) {
+                for manifest in std::mem::take(&mut replaced) {
+                    let entries = files.entries(manifest).await?.into_iter();
+                    self.seen.extend(entries.filter(|entry| entry.is_live()).map(|entry| entry.file.path));
+                }
+            }
+            for entry in entries.iter().filter(|entry| entry.is_live()) {
+                let size = self.name(&entry.file.path).await?.map(|file| file.object.summary.size);
+                if let Some(size) = size.filter(|size| *size as i64 != entry.file.size) {
+                    let (path, stated) = (&entry.file.path, entry.file.size);
+                    return Err(CatalogError::Invalid(format!(
+                        "the file {path} has {size} bytes, not {stated}"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Catalog {
+    pub(crate) async fn newly_named(
+        &self,
+        base: Option<&Loaded>,
+        new: &TableMetadata,
+        rights: &dyn FileRights,
+    ) -> Result<Vec<Named>> {
+        let home = Location::parse(&new.location)?;
+        let mut survey = Survey { catalog: self, home, rights, seen: HashSet::new(), named: Vec::new() };
+        let old = base.map(|base| &*base.metadata);
+        survey.seen.extend(base.into_iter().flat_map(|base| base.side_files()).map(String::from));
+
+        let identity =
+            |snapshot: &Arc<Snapshot>| (snapshot.manifest_list.clone(), snapshot.manifests.clone());
+        let old_snapshots = old.map_or(&[][..], |old| &old.snapshots);
+        let shared =
+            old_snapshots.iter().zip(&new.snapshots).take_while(|(old, new)| Arc::ptr_eq(old, new)).count();
+        let known: HashSet<_> = old_snapshots[shared..].iter().map(identity).collect();
+        for snapshot in new.snapshots[shared..].iter().filter(|snapshot| !known.contains(&identity(snapshot)))
+        {
+            survey.snapshot(snapshot, snapshot.parent_snapshot_id.and_then(|id| old?.snapshot(id))).await?;
+        }
+        for path in new.statistics_paths() {
+            survey.name(path).await?;
+        }
+        for entry in &new.metadata_log {
+            match survey.name(&entry.metadata_file).await {
+                // A table that comes from elsewhere may have lost its old metadata, which no reader needs.
+                Ok(_) | Err(CatalogError::MissingFile(_) | CatalogError::Invalid(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(survey.named)
+    }
+
+    pub(crate) async fn pin_all(&self, pin: Pin, named: &[Named]) -> Result<()> {
+        let pin_one = |at: usize| async move {
+            let Named { bucket, key, etag } = &named[at];
+            self.store.pin(bucket, key, etag, pin).await.map_err(|error| match error {
+                StoreError::NoSuchBucket | StoreError::NoSuchKey | StoreError::PreconditionFailed => {
+                    CatalogError::Invalid(format!(
+                        "the file s3://{}/{key} changed during the commit",
+                        bucket.name
+                    ))
+                }
+                error => error.into(),
+            })
+        };
+        stream::iter(0..named.len()).map(pin_one).buffer_unordered(CONCURRENT_PINS).try_collect().await
+    }
+
+    async fn holder_of(&self, pin: Pin, file: &Location) -> Result<Option<String>> {
+        let id = TableId::from_bytes(pin.table);
+        loop {
+            let pointer = self.pointers.get(&keys::pointer(id)).await?;
+            let version = pointer.as_ref().map(|entry| entry.version);
+            let could_swap = version == pin.base && (version.is_some() || self.dropped(id).await?.is_none());
+            if could_swap {
+                // Rewriting the pointer as it is fails the pinning commit's swap. Its retry pins again.
+                let value =
+                    pointer.map_or_else(|| record::encode(&None::<Table>).into(), |entry| entry.value);
+                let mut fence = Txn::new();
+                fence.expect(keys::pointer(id), version).put(keys::pointer(id), value);
+                match self.pointers.commit(fence).await {
+                    Ok(_) | Err(MetaError::Conflict) => continue,
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            let table = self.table_by_id(id).await?.filter(|table| table.metadata_location.is_some());
+            let Some(table) = table else { return Ok(None) };
+            let loaded = self.load(table).await?;
+            return Ok(self.reach(&loaded).await?.contains(file).then(|| loaded.table.name.to_string()));
+        }
+    }
+}
+
+#[async_trait]
+impl LiveFiles for Catalog {
+    async fn holder(&self, pin: Pin, bucket: &str, key: &str) -> Result<Option<String>, StoreError> {
+        self.holder_of(pin, &Location { bucket: bucket.into(), key: key.into() }).await.map_err(|error| {
+            match error {
+                CatalogError::Store(error) => error,
+                error => {
+                    StoreError::Damaged(format!("a table that may need this file cannot be read: {error}"))
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,129 @@
+//! Table buckets and namespaces.
+
+use nunatak_catalog::{Namespace, TableBucket};
+use nunatak_store::KeySource;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{levels, ok, paging, require_built, require_plain_name};
+use crate::call::{iso_time, no_content, page_token};
+use crate::{Call, Error, Response, Result};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Encryption {
+    sse_algorithm: String,
+    kms_key_arn: Option<String>,
+}
+
+impl Encryption {
+    fn into_source(self) -> Result<KeySource> {
+        match (&*self.sse_algorithm, self.kms_key_arn) {
+            ("AES256", None) => Ok(KeySource::Managed),
+            ("aws:kms", key_id @ Some(_)) => Ok(KeySource::Kms { key_id, context: None, bucket_key: false }),
+            _ => Err(Error::invalid("the encryption is AES256, or aws:kms with a kmsKeyArn")),
+        }
+    }
+}
+
+fn describe(call: &Call<'_>, bucket: &TableBucket) -> Value {
+    json!({
+        "arn": call.arn(&bucket.owner, &bucket.name),
+        "name": bucket.name,
+        "ownerAccountId": bucket.owner,
+        "createdAt": iso_time(bucket.created),
+        "tableBucketId": bucket.id,
+        "type": "customer",
+    })
+}
+
+pub async fn create(call: &Call<'_>) -> Result<Response> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Body {
+        name: String,
+        encryption_configuration: Option<Encryption>,
+    }
+    let Body { name, encryption_configuration } = call.json()?;
+    let account = call.require_in_account("CreateTableBucket", &name)?;
+    require_built(&call.json()?, &["storageClassConfiguration", "tags"])?;
+    call.catalog()
+        .create_bucket(&name, account, encryption_configuration.map(Encryption::into_source).transpose()?)
+        .await?;
+    ok(json!({ "arn": call.arn(account, &name) }))
+}
+
+pub async fn list(call: &Call<'_>) -> Result<Response> {
+    let (account, (after, limit)) =
+        (call.require_in_account("ListTableBuckets", "*")?, paging(call, "maxBuckets")?);
+    if call.query.get("type") == Some("aws") {
+        return ok(json!({ "tableBuckets": [] }));
+    }
+    let page = call
+        .catalog()
+        .list_buckets(account, call.query.get("prefix").unwrap_or_default(), after.as_deref(), limit)
+        .await?;
+    let buckets: Vec<_> = page.items.iter().map(|bucket| describe(call, bucket)).collect();
+    ok(json!({ "tableBuckets": buckets, "continuationToken": page_token(page.cursor) }))
+}
+
+pub fn get(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
+    call.require_on_bucket("GetTableBucket", bucket, None).and_then(|()| ok(describe(call, bucket)))
+}
+
+/// The files of dropped tables go with the bucket. Any other object keeps it.
+pub async fn delete(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
+    call.require_on_bucket("DeleteTableBucket", bucket, None)?;
+    call.catalog().require_no_namespaces(&bucket.name).await?;
+    for table in call.catalog().condemn_dropped(&bucket.name).await? {
+        call.front.maintenance.maintain(table).await?;
+    }
+    call.catalog().delete_bucket(&bucket.name).await?;
+    no_content()
+}
+
+fn describe_namespace(bucket: &TableBucket, namespace: &Namespace) -> Value {
+    json!({
+        "namespace": [namespace.levels.join(".")],
+        "createdAt": iso_time(namespace.created),
+        "createdBy": bucket.owner,
+        "ownerAccountId": bucket.owner,
+        "namespaceId": namespace.id,
+        "tableBucketId": bucket.id,
+    })
+}
+
+pub async fn create_namespace(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
+    #[derive(Deserialize)]
+    struct Body {
+        namespace: [String; 1],
+    }
+    let Body { namespace } = call.json()?;
+    call.require_on_bucket("CreateNamespace", bucket, Some(&namespace))?;
+    require_plain_name(&namespace[0])?;
+    call.catalog().create_namespace(&bucket.name, &namespace, Default::default()).await?;
+    ok(json!({ "tableBucketARN": call.arn(&bucket.owner, &bucket.name), "namespace": namespace }))
+}
+
+pub async fn list_namespaces(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
+    call.require_on_bucket("ListNamespaces", bucket, None)?;
+    let (prefix, (after, limit)) =
+        (call.query.get("prefix").unwrap_or_default(), paging(call, "maxNamespaces")?);
+    let page = call.catalog().list_namespaces(&bucket.name, &[], prefix, after.as_deref(), limit).await?;
+    let namespaces: Vec<_> =
+        page.items.iter().map(|namespace| describe_namespace(bucket, namespace)).collect();
+    ok(json!({ "namespaces": namespaces, "continuationToken": page_token(page.cursor) }))
+}
+
+pub async fn get_namespace(call: &Call<'_>, bucket: &TableBucket, name: &str) -> Result<Response> {
+    let levels = levels(call, bucket, name).await;
+    call.require_on_bucket("GetNamespace", bucket, Some(&levels))?;
+    ok(describe_namespace(bucket, &*call.catalog().namespace(&bucket.name, &levels).await?))
+}
+
+pub async fn delete_namespace(call: &Call<'_>, bucket: &TableBucket, name: &str) -> Result<Response> {
+    let levels = levels(call, bucket, name).await;
+    call.require_on_bucket("DeleteNamespace", bucket, Some(&levels))?;
+    call.catalog().drop_namespace(&bucket.name, &levels).await?;
+    no_content()
+}

@@ -1,0 +1,159 @@
+//! Maintenance configuration and job status.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use nunatak_catalog::{Compaction, JobReport, OrphanRemoval, SnapshotExpiry, TableBucket, TableName};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ok;
+use crate::call::{iso_time, no_content};
+use crate::own::job_status;
+use crate::{Call, Error, Response, Result};
+
+const COMPACTION: &str = "icebergCompaction";
+const EXPIRY: &str = "icebergSnapshotManagement";
+const ORPHANS: &str = "icebergUnreferencedFileRemoval";
+const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX as u32;
+
+fn describe(job: &str, enabled: bool, settings: Value) -> Value {
+    json!({ "status": if enabled { "enabled" } else { "disabled" }, "settings": { job: settings } })
+}
+
+/// One job's part of a request.
+struct Requested {
+    enabled: bool,
+    settings: BTreeMap<String, Value>,
+}
+
+impl Requested {
+    fn read(call: &Call<'_>, job: &str, known: [&str; 2]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Configuration {
+            status: Option<String>,
+            #[serde(default)]
+            settings: BTreeMap<String, BTreeMap<String, Value>>,
+        }
+        #[derive(Deserialize)]
+        struct Body {
+            value: Configuration,
+        }
+        let Body { value: Configuration { status, mut settings } } = call.json()?;
+        let own = settings.remove(job).unwrap_or_default();
+        if let Some(name) =
+            settings.keys().chain(own.keys().filter(|name| !known.contains(&name.as_str()))).next()
+        {
+            return Err(Error::invalid(format!("{name} is not a setting of {job}")));
+        }
+        match status.as_deref() {
+            None | Some("enabled" | "disabled") => {
+                Ok(Self { enabled: status.as_deref() != Some("disabled"), settings: own })
+            }
+            Some(other) => Err(Error::invalid(format!("the status is enabled or disabled, not {other}"))),
+        }
+    }
+
+    fn number(&self, name: &str, range: RangeInclusive<u32>, default: u32) -> Result<u32> {
+        let number = self.settings.get(name).map_or(Some(default), |value| u32::deserialize(value).ok());
+        number
+            .filter(|number| range.contains(number))
+            .ok_or_else(|| Error::invalid(format!("{name} is from {} to {}", range.start(), range.end())))
+    }
+}
+
+pub async fn get(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Result<Response> {
+    let table = call.table_for(&["GetTableMaintenanceConfiguration"], bucket, name).await?;
+    let (compaction, expiry) = (&table.maintenance.compaction, &table.maintenance.expiry);
+    let packing = json!({ "targetFileSizeMB": compaction.target_file_mb, "strategy": compaction.strategy });
+    let keeping =
+        json!({ "minSnapshotsToKeep": expiry.min_snapshots, "maxSnapshotAgeHours": expiry.max_age_hours });
+    let configuration = json!({ COMPACTION: describe(COMPACTION, compaction.enabled, packing), EXPIRY: describe(EXPIRY, expiry.enabled, keeping) });
+    ok(json!({ "tableARN": call.table_arn(bucket, table.id), "configuration": configuration }))
+}
+
+pub async fn put(call: &Call<'_>, bucket: &TableBucket, name: &TableName, job: &str) -> Result<Response> {
+    let table = call.table_for(&["PutTableMaintenanceConfiguration"], bucket, name).await?;
+    match job {
+        COMPACTION => {
+            let (wanted, default) =
+                (Requested::read(call, job, ["targetFileSizeMB", "strategy"])?, Compaction::default());
+            let strategy =
+                match wanted.settings.get("strategy").map(|strategy| strategy.as_str().unwrap_or_default()) {
+                    None => default.strategy,
+                    Some(strategy @ ("auto" | "binpack")) => strategy.into(),
+                    Some(strategy @ ("sort" | "z-order")) => {
+                        return Err(Error::not_implemented(format_args!("the strategy {strategy}")));
+                    }
+                    Some(_) => return Err(Error::invalid("the strategy is auto, binpack, sort or z-order")),
+                };
+            let target_file_mb = wanted.number("targetFileSizeMB", 1..=4096, default.target_file_mb)?;
+            let compaction = Compaction { enabled: wanted.enabled, target_file_mb, strategy };
+            call.catalog()
+                .configure_table(&table, |settings| settings.compaction = compaction.clone())
+                .await?;
+        }
+        EXPIRY => {
+            let (wanted, default) = (
+                Requested::read(call, job, ["minSnapshotsToKeep", "maxSnapshotAgeHours"])?,
+                SnapshotExpiry::default(),
+            );
+            let expiry = SnapshotExpiry {
+                enabled: wanted.enabled,
+                min_snapshots: wanted.number("minSnapshotsToKeep", POSITIVE, default.min_snapshots)?,
+                max_age_hours: wanted.number("maxSnapshotAgeHours", POSITIVE, default.max_age_hours)?,
+            };
+            call.catalog().configure_table(&table, |settings| settings.expiry = expiry.clone()).await?;
+        }
+        _ => return Err(Error::invalid(format!("a table's jobs are {COMPACTION} and {EXPIRY}"))),
+    }
+    no_content()
+}
+
+fn describe_status(enabled: bool, report: Option<&JobReport>) -> Value {
+    let mut status = json!({ "status": job_status(enabled, report) });
+    if let Some(report) = report {
+        status["lastRunTimestamp"] = json!(iso_time(report.time));
+        if !report.problems.is_empty() {
+            status["failureMessage"] = json!(report.problems.join("; "));
+        }
+    }
+    status
+}
+
+pub async fn status(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Result<Response> {
+    let table = call.table_for(&["GetTableMaintenanceJobStatus"], bucket, name).await?;
+    let jobs = call.catalog().jobs(table.id).await?;
+    let status = json!({
+        COMPACTION: describe_status(table.maintenance.compaction.enabled, jobs.compaction.as_ref()),
+        EXPIRY: describe_status(table.maintenance.expiry.enabled, jobs.expiry.as_ref()),
+        ORPHANS: describe_status(false, None),
+    });
+    ok(json!({ "tableARN": call.table_arn(bucket, table.id), "status": status }))
+}
+
+pub fn get_of_bucket(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
+    call.require_on_bucket("GetTableBucketMaintenanceConfiguration", bucket, None)?;
+    let periods = json!({ "unreferencedDays": bucket.orphan_removal.unreferenced_days, "nonCurrentDays": bucket.orphan_removal.noncurrent_days });
+    ok(
+        json!({ "tableBucketARN": call.arn(&bucket.owner, &bucket.name), "configuration": { ORPHANS: describe(ORPHANS, false, periods) } }),
+    )
+}
+
+pub async fn put_of_bucket(call: &Call<'_>, bucket: &TableBucket, job: &str) -> Result<Response> {
+    call.require_on_bucket("PutTableBucketMaintenanceConfiguration", bucket, None)?;
+    if job != ORPHANS {
+        return Err(Error::invalid(format!("a table bucket's only job is {ORPHANS}")));
+    }
+    let (wanted, default) =
+        (Requested::read(call, job, ["unreferencedDays", "nonCurrentDays"])?, OrphanRemoval::default());
+    if wanted.enabled {
+        return Err(Error::not_implemented("the removal of unreferenced files"));
+    }
+    let periods = OrphanRemoval {
+        unreferenced_days: wanted.number("unreferencedDays", POSITIVE, default.unreferenced_days)?,
+        noncurrent_days: wanted.number("nonCurrentDays", POSITIVE, default.noncurrent_days)?,
+    };
+    call.catalog().set_orphan_removal(&bucket.name, periods).await?;
+    no_content()
+}
