@@ -42,7 +42,12 @@ fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor> {
     ensure!(!chain.is_empty(), "{} holds no certificate in PEM form", cert.display());
     let private = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("cannot read a private key from {}", key.display()))?;
-    let mut config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but the other provider is a second crypto library"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, private)

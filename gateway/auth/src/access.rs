@@ -103,8 +103,10 @@ impl Caller {
         let resource = resource.filter(|_| access.policy_may_allow).unwrap_or(Verdict::Silent);
         let open_to_caller = resource == Verdict::Allow || access.acl == AclMatch::Group;
         let Some(principal) = &self.principal else { return open_to_caller };
-        if let Some(grant) = principal.table_grant() {
-            return grant.covers(access);
+        match principal.table_grant() {
+            Some(grant) if !grant.covers(access) => return false,
+            Some(grant) if grant.is_assigned => return true,
+            _ => {}
         }
         let account_agrees = principal.user.owns_account || identity == Some(Verdict::Allow);
         let allowed = if principal.account() == access.owner {
@@ -165,7 +167,7 @@ impl Context for GlobalKeys<'_> {
             "aws:userid" => principal.as_ref().map_or("anonymous".into(), Principal::id),
             "aws:principalaccount" => self.caller.account().unwrap_or("anonymous").into(),
             "aws:username" => principal.as_ref()?.user.name.clone(),
-            "aws:principalarn" => principal.as_ref()?.arns().pop()?,
+            "aws:principalarn" => return Some(principal.as_ref()?.arns()),
             "aws:principaltype" => match principal {
                 None => "Anonymous",
                 Some(principal) if principal.role_session().is_some() => "AssumedRole",

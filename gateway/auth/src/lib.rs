@@ -18,4 +18,4 @@ pub use error::{AuthError, Result};
 pub use payload::{Payload, RequestBody};
 pub use principal::{Principal, User, account_of_canonical_id, canonical_id};
 pub use session::{SessionKeys, SessionTerms, TableGrant};
-pub use signature::{Query, Signature};
+pub use signature::{Place, Query, Signature, Signing};

@@ -13,8 +13,7 @@ use crate::directory::random_id;
 use crate::policy::{Kind, Policy};
 use crate::{AuthError, Directory, Principal, Result};
 
-/// Confines keys to one table's files. The catalog has checked the user's rights on the table, so the grant
-/// stands in for rights on S3.
+/// Confines keys to one table's files.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TableGrant {
     /// `None` while the table is only staged.
@@ -23,6 +22,9 @@ pub struct TableGrant {
     /// Empty, or ending in a slash.
     pub prefix: String,
     pub may_write: bool,
+    /// Whether the catalog made the folder. There the rights on the table stand in for rights on S3. A folder
+    /// that a user chose may hold other things, so there the user's own rights are needed too.
+    pub is_assigned: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

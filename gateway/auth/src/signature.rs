@@ -8,6 +8,7 @@ use nunatak_meta::Millis;
 use crate::{AuthError, Directory, Payload, Principal, Result, sigv2, sigv4};
 
 pub(crate) const MAX_SKEW: Millis = 15 * 60 * 1000;
+const ONLY_V4: AuthError = AuthError::MalformedHeader("this service takes Signature Version 4 only");
 
 /// A request's query parameters, decoded once.
 #[derive(Debug, Clone, Default)]
@@ -29,6 +30,21 @@ impl Query {
 
 pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     std::str::from_utf8(headers.get(name)?.as_bytes()).ok()
+}
+
+/// How a request was signed, which policies can ask about.
+#[derive(Debug, Clone, Copy)]
+pub struct Signing {
+    pub is_v4: bool,
+    pub place: Place,
+    pub time: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Header,
+    Url,
+    Form,
 }
 
 pub enum Signature {
@@ -74,7 +90,23 @@ impl Signature {
         }
     }
 
-    pub fn is_presigned(&self) -> bool {
+    pub fn signing(&self) -> Signing {
+        let (is_v4, time) = match self {
+            Self::V4(signed) => (true, Some(signed.time)),
+            Self::V2(signed) => (false, signed.expires.is_none().then_some(signed.time)),
+        };
+        Signing { is_v4, place: if self.is_presigned() { Place::Url } else { Place::Header }, time }
+    }
+
+    /// Refuses an unknown key before a body is taken in for [`Self::verify`].
+    pub async fn check_key(&self, directory: &Directory) -> Result<()> {
+        match self {
+            Self::V4(signed) => signed.check_key(directory).await,
+            Self::V2(_) => Err(ONLY_V4),
+        }
+    }
+
+    fn is_presigned(&self) -> bool {
         match self {
             Self::V4(signed) => signed.lifetime.is_some(),
             Self::V2(signed) => signed.expires.is_some(),
@@ -119,16 +151,20 @@ impl Signature {
     ) -> Result<Principal> {
         match self {
             Self::V4(signed) => signed.verify(directory, request, query, body).await,
-            Self::V2(_) => Err(AuthError::MalformedHeader("this service takes Signature Version 4 only")),
+            Self::V2(_) => Err(ONLY_V4),
         }
     }
 }
 
 fn adopt_headers(headers: &mut HeaderMap, query: &Query) -> Result<()> {
     for (name, value) in &query.0 {
+        let name = &name.to_ascii_lowercase();
         // The JavaScript SDK presigns with the checksum of an empty body, which S3 disregards.
         let is_placeholder = name == "x-amz-checksum-crc32" && value == "AAAAAA==";
-        if name.starts_with("x-amz-") && !is_placeholder {
+        let is_signature = |part| {
+            ["algorithm", "credential", "date", "expires", "signature", "signedheaders"].contains(&part)
+        };
+        if name.strip_prefix("x-amz-").is_some_and(|part| !is_signature(part)) && !is_placeholder {
             let invalid = || AuthError::Invalid(format!("the parameter {name} cannot be a header"));
             let (name, value) = (HeaderName::try_from(name).ok(), HeaderValue::try_from(value).ok());
             headers

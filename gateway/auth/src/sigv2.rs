@@ -25,7 +25,7 @@ pub struct Signed {
     signature: String,
     /// For a presigned URL, in seconds since the epoch.
     pub(crate) expires: Option<i64>,
-    time: Millis,
+    pub(crate) time: Millis,
 }
 
 pub(crate) fn signs(secret: &str, text: &[u8], signature: &str) -> bool {
@@ -94,8 +94,9 @@ impl Signed {
         );
         // botocore signs a bucket with a slash that it does not send.
         let slash = (path.matches('/').count() == 1 && path.len() > 1).then(|| format!("{path}/"));
-        let ends = [&[SUBRESOURCES][..], &[SUBRESOURCES, YOUNG_SUBRESOURCES]]
-            .map(|known| subresources(query, known));
+        // Whoever holds a presigned URL could add an unsigned parameter, and so choose another operation.
+        let mut ends = vec![subresources(query, &[SUBRESOURCES, YOUNG_SUBRESOURCES])];
+        ends.extend(self.expires.is_none().then(|| subresources(query, &[SUBRESOURCES])));
         let is_signed = [Some(path), slash].iter().flatten().any(|path| {
             ends.iter().any(|end| {
                 let text =

@@ -63,7 +63,7 @@ pub struct Signed {
     signed_headers: String,
     signature: String,
     timestamp: String,
-    time: Millis,
+    pub(crate) time: Millis,
     token: Option<String>,
     /// In seconds, for a presigned URL.
     pub(crate) lifetime: Option<i64>,
@@ -132,6 +132,10 @@ impl Signed {
         self.credential.scope.split('/').nth(2).unwrap_or_default()
     }
 
+    pub(crate) async fn check_key(&self, directory: &Directory) -> Result<()> {
+        directory.credentials(&self.credential.access_key, self.token.as_deref()).await.map(drop)
+    }
+
     fn covers(&self, header: &str) -> bool {
         self.signed_headers.split(';').any(|signed| signed == header)
     }
@@ -168,7 +172,10 @@ impl Signed {
             time_and_scope: format!("{}\n{}", self.timestamp, self.credential.scope),
             previous: self.signature.clone(),
         };
-        Ok((principal, Payload::declared(declared.unwrap_or(hash), Some(chain))?))
+        Ok((
+            principal,
+            Payload::declared(declared.filter(|_| hash == UNSIGNED).unwrap_or(hash), Some(chain))?,
+        ))
     }
 
     pub(crate) async fn verify(

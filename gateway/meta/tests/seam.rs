@@ -63,12 +63,37 @@ async fn no_increment_is_lost(meta: &dyn Meta) {
     assert_eq!(meta.get(b"n").await.unwrap().unwrap().value[0], 40);
 }
 
+async fn readers_never_see_half_a_commit(meta: Arc<Embedded>) {
+    let keys = || (0..400).map(|n| format!("h{n:03}"));
+    let writer = meta.clone();
+    let writing = tokio::spawn(async move {
+        for _ in 0..60 {
+            let mut all = Txn::new();
+            keys().for_each(|key| _ = all.put(key, ""));
+            writer.commit(all).await.unwrap();
+        }
+    });
+    while !writing.is_finished() {
+        for pair in [[b"h000", b"h399"], [b"h399", b"h000"]] {
+            let first = meta.get(pair[0]).await.unwrap().map(|entry| entry.version);
+            assert!(meta.get(pair[1]).await.unwrap().map(|entry| entry.version) >= first);
+        }
+        let rows = meta.scan(&KeyRange::prefix("h"), 1000).await.unwrap().rows;
+        assert!(
+            rows.is_empty() || rows.len() == 400 && rows.iter().all(|row| row.1.version == rows[0].1.version)
+        );
+        tokio::task::yield_now().await;
+    }
+    writing.await.unwrap();
+}
+
 async fn suite(open: impl Fn() -> Embedded) {
     let meta = Arc::new(open());
     failed_checks_write_nothing(&*meta).await;
     scans_are_ordered_and_paged(&*meta).await;
     commits_in_one_batch_see_each_other(&*meta).await;
     no_increment_is_lost(&*meta).await;
+    readers_never_see_half_a_commit(meta.clone()).await;
 
     let large = vec![7; 200_000];
     meta.commit(txn(|t| t.put("large", large.clone()))).await.unwrap();
@@ -80,19 +105,19 @@ async fn suite(open: impl Fn() -> Embedded) {
     assert!(meta.commit(txn(|t| t.put("a", ""))).await.unwrap() > last, "a version was reused");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn memory() {
     let engine = MemoryEngine::default();
     suite(|| Embedded::start(engine.clone()).unwrap()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn fjall() {
     let folder = tempfile::tempdir().unwrap();
     suite(|| Embedded::start(FjallEngine::open(folder.path()).unwrap()).unwrap()).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn sled() {
     let folder = tempfile::tempdir().unwrap();
     // sled's own threads let go of its lock file a moment after the last handle is dropped.
@@ -106,7 +131,7 @@ async fn sled() {
     suite(open).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_failed_sync_stops_writes_but_not_reads() {
     let engine = MemoryEngine::default();
     let meta = Embedded::start(engine.clone()).unwrap();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 use nunatak_auth::policy::{Context, Kind, Policy};
-use nunatak_auth::{Access, AclMatch};
+use nunatak_auth::{Access, AclMatch, Place};
 use nunatak_store::config::Ownership;
 use nunatak_store::{Bucket, Grant, Grantee, Object, Permission, StoreError, VersionId};
 
@@ -111,12 +111,16 @@ impl Call {
             policy: policy.as_deref(),
             policy_may_allow: owner == bucket.owner && !is_restricted,
             acl,
-            keys: &Keys { call: self, subject },
+            keys: &Keys { call: self, action, subject: Some(subject) },
         }))
     }
 
     pub fn may(&self, action: &str, subject: Subject<'_>) -> Result<bool> {
         self.ask(action, subject, |access| self.caller.may(access))
+    }
+
+    pub fn is_denied(&self, action: &str, subject: Subject<'_>) -> Result<bool> {
+        self.ask(action, subject, |access| self.caller.is_explicitly_denied(access))
     }
 
     pub fn require(&self, action: &str, subject: Subject<'_>) -> Result<()> {
@@ -165,12 +169,12 @@ impl Call {
 
     /// Keys for a table also read the files that it names outside its location, but not their neighbours.
     async fn is_file_of_granted_table(&self, subject: Subject<'_>) -> Result<bool> {
-        let Some(table) = self.caller.principal.as_ref().and_then(|principal| principal.table_grant()?.table)
-        else {
+        let grant = self.caller.principal.as_ref().and_then(|principal| principal.table_grant());
+        let Some(table) = grant.and_then(|grant| grant.table) else {
             return Ok(false);
         };
-        let is_denied = self.ask(GET_OBJECT.0, subject, |access| self.caller.is_explicitly_denied(access))?;
-        Ok(!is_denied && self.store().is_held_by(subject.bucket, subject.key, table).await?)
+        Ok(!self.is_denied(GET_OBJECT.0, subject)?
+            && self.store().is_held_by(subject.bucket, subject.key, table).await?)
     }
 
     /// Only a caller who may list the bucket learns that a key is missing.
@@ -189,8 +193,7 @@ impl Call {
             }
             found => found,
         };
-        let is_denied = self.ask(action, subject, |access| self.caller.is_explicitly_denied(access))?;
-        if is_denied
+        if self.is_denied(action, subject)?
             || !self
                 .may("s3:ListBucket", Subject { keys: &[("s3:prefix", key)], ..Subject::new(bucket, "") })?
         {
@@ -222,27 +225,46 @@ pub fn existing(bucket: &Bucket, version: Option<VersionId>, found: Option<Objec
     Err(Error::from(error).with_headers(headers))
 }
 
-struct Keys<'a> {
-    call: &'a Call,
-    subject: Subject<'a>,
+/// S3's condition keys for one action.
+pub struct Keys<'a> {
+    pub call: &'a Call,
+    pub action: &'a str,
+    /// `None` before the bucket exists.
+    pub subject: Option<Subject<'a>>,
 }
 
 impl Context for Keys<'_> {
     fn values(&self, key: &str) -> Option<Vec<String>> {
-        let Self { call, subject } = self;
-        if let Some((_, value)) = subject.keys.iter().find(|(name, _)| *name == key) {
+        let Self { call, action, subject } = *self;
+        if let Some((_, value)) =
+            subject.iter().flat_map(|subject| subject.keys).find(|(name, _)| *name == key)
+        {
             return Some(vec![value.to_string()]);
         }
         let name = key.strip_prefix("s3:")?;
         let value = match name.split_once('/').unwrap_or((name, "")) {
-            ("existingobjecttag", tag) => subject.object?.detail.attributes.tags.get(tag)?.clone(),
-            ("requestobjecttag", tag) => subject.request_tags?.get(tag)?.clone(),
-            ("requestobjecttagkeys", _) => return Some(subject.request_tags?.keys().cloned().collect()),
-            ("prefix" | "delimiter" | "max-keys", _) => call.query.get(name)?.into(),
-            ("versionid", _) => subject.version?.to_string(),
-            ("signatureversion", _) => if call.signing?.0 { "AWS4-HMAC-SHA256" } else { "AWS" }.into(),
-            ("authtype", _) => if call.signing?.1 { "REST-QUERY-STRING" } else { "REST-HEADER" }.into(),
-            ("if-match" | "if-none-match", _) => call.header(name)?.into(),
+            ("existingobjecttag", tag) => subject?.object?.detail.attributes.tags.get(tag)?.clone(),
+            ("requestobjecttag", tag) => subject?.request_tags?.get(tag)?.clone(),
+            ("requestobjecttagkeys", _) => return Some(subject?.request_tags?.keys().cloned().collect()),
+            // Any other operation ignores these parameters, so there they must not satisfy a condition.
+            ("prefix" | "delimiter" | "max-keys", _) if action.starts_with("s3:ListBucket") => {
+                call.query.get(name)?.into()
+            }
+            ("versionid", _) => subject?.version?.to_string(),
+            ("signatureversion", _) => if call.signing?.is_v4 { "AWS4-HMAC-SHA256" } else { "AWS" }.into(),
+            ("signatureage", _) => (call.caller.time - call.signing?.time?).max(0).to_string(),
+            ("authtype", _) => match call.signing?.place {
+                Place::Header => "REST-HEADER",
+                Place::Url => "REST-QUERY-STRING",
+                Place::Form => "POST",
+            }
+            .into(),
+            ("objectcreationoperation", _) if action == "s3:PutObject" => {
+                let is_part = call.query.has("uploads")
+                    || call.query.has("partNumber") && call.method == http::Method::PUT;
+                (!is_part).to_string()
+            }
+            ("if-match" | "if-none-match", _) => call.header(name).filter(|value| !value.is_empty())?.into(),
             ("object-lock-mode" | "object-lock-retain-until-date" | "object-lock-legal-hold", _) => {
                 call.header(&format!("x-amz-{name}"))?.into()
             }

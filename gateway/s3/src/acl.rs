@@ -148,12 +148,11 @@ pub fn require_not_blocked(config: &BucketConfig, grants: &[Grant]) -> Result<()
     Ok(())
 }
 
-/// Whether a list gives anyone but `owner` anything.
-pub fn names_others(grants: Option<&Vec<Grant>>, owner: &str) -> bool {
-    grants
-        .into_iter()
-        .flatten()
-        .any(|grant| !matches!(&grant.grantee, Grantee::Account(account) if account == owner))
+/// Whether a list gives anything to anyone but `owners`.
+pub fn names_others(grants: Option<&Vec<Grant>>, owners: &[&str]) -> bool {
+    grants.into_iter().flatten().any(
+        |grant| !matches!(&grant.grantee, Grantee::Account(account) if owners.contains(&account.as_str())),
+    )
 }
 
 pub async fn owner(call: &Call, account: &str) -> Result<dto::Owner> {

@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use nunatak_store::PartInfo;
 
-use crate::access::GET_OBJECT;
+use crate::access::{GET_OBJECT, Subject};
 use crate::call::{Call, shown_version};
 use crate::encryption;
 use crate::error::{Error, Result};
@@ -14,6 +14,16 @@ const ATTRIBUTES: [&str; 5] = ["ETag", "Checksum", "ObjectParts", "StorageClass"
 
 pub async fn get(call: &Call) -> Result<Response> {
     let object = call.object_for(GET_OBJECT).await?;
+    let subject = Subject {
+        object: Some(&object),
+        version: call.version()?,
+        ..Subject::new(call.bucket()?, &call.key)
+    };
+    let action =
+        if subject.version.is_some() { "s3:GetObjectVersionAttributes" } else { "s3:GetObjectAttributes" };
+    if call.is_denied(action, subject)? {
+        return Err(Error::denied(format!("a policy denies {action}")));
+    }
     encryption::open_key(call, object.detail.encryption.as_ref(), encryption::CUSTOMER).await?;
     let lists =
         call.headers.get_all("x-amz-object-attributes").iter().map(|list| list.to_str().unwrap_or_default());

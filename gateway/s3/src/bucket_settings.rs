@@ -137,7 +137,7 @@ pub fn parse_ownership(text: &str) -> Result<Ownership> {
 }
 
 pub fn set_ownership(config: &mut BucketConfig, owner: &str, ownership: Ownership) -> Result<()> {
-    if ownership == Ownership::BucketOwnerEnforced && acl::names_others(config.acl.as_ref(), owner) {
+    if ownership == Ownership::BucketOwnerEnforced && acl::names_others(config.acl.as_ref(), &[owner]) {
         let cause = "BucketOwnerEnforced needs a bucket whose ACL names only its owner";
         return Err(Error::new(400, "InvalidBucketAclWithObjectOwnership", cause));
     }

@@ -6,11 +6,12 @@ use nunatak_store::StoreError;
 use nunatak_store::config::{BucketConfig, ObjectLock, Versioning};
 use s3s::{Body, dto};
 
+use crate::access::Keys;
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::list::{decode_token, encode_token};
 use crate::reply::{Response, SetHeader, respond, timestamp};
-use crate::{acl, bucket_settings};
+use crate::{acl, bucket_settings, tags};
 
 const MAX_BUCKET_PAGE: usize = 10_000;
 const DEFAULT_REGION: &str = "us-east-1";
@@ -18,7 +19,8 @@ const DEFAULT_REGION: &str = "us-east-1";
 /// The caller's account, if the caller may do `action` in it.
 fn account_for<'a>(call: &'a Call, action: &str, bucket: &str) -> Result<&'a str> {
     let account = call.caller.account().ok_or_else(|| Error::denied("the request is anonymous"))?;
-    call.caller.require(&Access::new(action, &format!("arn:aws:s3:::{bucket}"), account))?;
+    let (resource, keys) = (format!("arn:aws:s3:::{bucket}"), Keys { call, action, subject: None });
+    call.caller.require(&Access { keys: &keys, ..Access::new(action, &resource, account) })?;
     Ok(account)
 }
 
@@ -66,9 +68,10 @@ pub async fn create(call: &Call, input: dto::CreateBucketInput) -> Result<dto::C
     let mut config = BucketConfig {
         acl: acl::from_headers(call, account, account)
             .await?
-            .filter(|acl| acl::names_others(Some(acl), account)),
+            .filter(|acl| acl::names_others(Some(acl), &[account])),
         object_lock: is_locked.then(ObjectLock::default),
         versioning: if is_locked { Versioning::Enabled } else { Versioning::Never },
+        tags: tags::of_new_bucket(&call.document)?,
         ..BucketConfig::default()
     };
     if let Some(ownership) = call.header("x-amz-object-ownership") {
@@ -76,9 +79,11 @@ pub async fn create(call: &Call, input: dto::CreateBucketInput) -> Result<dto::C
             bucket_settings::parse_ownership(ownership).map_err(|error| Error::argument(error.message))?;
         bucket_settings::set_ownership(&mut config, account, ownership)?;
     }
-    for (action, is_asked) in
-        [("s3:PutBucketAcl", config.acl.is_some()), ("s3:PutBucketObjectLockConfiguration", is_locked)]
-    {
+    for (action, is_asked) in [
+        ("s3:PutBucketAcl", config.acl.is_some()),
+        ("s3:TagResource", !config.tags.is_empty()),
+        ("s3:PutBucketObjectLockConfiguration", is_locked),
+    ] {
         if is_asked {
             account_for(call, action, name)?;
         }

@@ -3,8 +3,9 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::{HeaderMap, Method};
-use nunatak_auth::{Caller, Principal, Query};
+use nunatak_auth::{Caller, Principal, Query, Signing};
 use nunatak_store::config::{BucketConfig, Versioning};
 use nunatak_store::{Bucket, Object, Origin, Store, StoreError, Update, VersionId};
 
@@ -26,8 +27,9 @@ pub struct Call {
     /// Whether the body is in `aws-chunked` framing.
     pub is_chunked: bool,
     pub is_virtual_host: bool,
-    /// For a signed request: whether by version 4, and whether in the URL.
-    pub signing: Option<(bool, bool)>,
+    pub signing: Option<Signing>,
+    /// The body, for the operations that s3s serves.
+    pub document: Bytes,
 }
 
 impl Call {

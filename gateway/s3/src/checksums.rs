@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderMap;
-use nunatak_auth::{AuthError, RequestBody};
+use nunatak_auth::{AuthError, Place, RequestBody};
 use nunatak_store::{Algorithm, Checksum, StoreError};
 
 use crate::call::Call;
@@ -97,6 +97,13 @@ impl Claims {
             }
             (in_header, in_trailer) => in_header.as_ref().map(|checksum| checksum.algorithm).or(in_trailer),
         };
+        // Presigners announce an algorithm for a body that they never see.
+        let is_presigned = call.signing.is_some_and(|signing| signing.place == Place::Url);
+        if sent.is_none() && !is_presigned && call.headers.contains_key("x-amz-sdk-checksum-algorithm") {
+            return Err(Error::request(
+                "x-amz-sdk-checksum-algorithm needs a checksum in a header or a trailer",
+            ));
+        }
         let named = call.header("x-amz-sdk-checksum-algorithm").or(call.header("x-amz-checksum-algorithm"));
         let algorithm = sent.or(named.map(algorithm).transpose()?);
         Ok(Self { algorithm, in_header, in_trailer: in_trailer.is_some(), ..Self::of_md5(call)? })

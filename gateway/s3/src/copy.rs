@@ -12,7 +12,7 @@ use crate::call::{Call, parse_version, shown_version};
 use crate::conditions::{self, Verdict};
 use crate::error::{Error, Result};
 use crate::reply::{Response, SetHeader, Xml, modified_time, quoted};
-use crate::{checksums, encryption, multipart, put, write};
+use crate::{checksums, encryption, multipart, put, tags, write};
 
 /// A source that is replaced during a copy is looked up again this often.
 const ATTEMPTS: usize = 5;
@@ -79,7 +79,7 @@ fn require_copyable(length: u64) -> Result<()> {
 }
 
 pub async fn object(call: &Call) -> Result<Response> {
-    let (bucket, mut write) = (call.bucket()?, write::prepare(call, EventKind::Copy).await?);
+    let bucket = call.bucket()?;
     let replaces_headers = replaces(call, "x-amz-metadata-directive")?;
     let replaces_tags = replaces(call, "x-amz-tagging-directive")?;
     let algorithm = call.header("x-amz-checksum-algorithm").map(checksums::algorithm).transpose()?;
@@ -91,6 +91,16 @@ pub async fn object(call: &Call) -> Result<Response> {
         || call.headers.contains_key("x-amz-storage-class");
     for _ in 0..ATTEMPTS {
         let found = Found::by(call).await?;
+        let attributes = &found.object.detail.attributes;
+        // The target's policy must see the tags that the copy will really have.
+        let tags = if replaces_tags { tags::from_header(call)? } else { attributes.tags.clone() };
+        let mut write = write::prepare_with_tags(call, EventKind::Copy, tags).await?;
+        if !replaces_tags && !attributes.tags.is_empty() {
+            call.require(
+                "s3:GetObjectTagging",
+                Subject { object: Some(&found.object), ..Subject::new(&found.bucket, &found.key) },
+            )?;
+        }
         require_copyable(found.object.summary.size)?;
         let is_itself = found.bucket.id == bucket.id && found.key == call.key && found.version.is_none();
         if is_itself && !changes_something && found.data_key.is_none() {
@@ -98,13 +108,10 @@ pub async fn object(call: &Call) -> Result<Response> {
                 "a copy of an object onto itself must change its metadata or encryption",
             ));
         }
-        let attributes = &found.object.detail.attributes;
         if !replaces_headers {
             write.attributes.headers.clone_from(&attributes.headers);
         }
-        if !replaces_tags {
-            write.attributes.tags.clone_from(&attributes.tags);
-        }
+
         let copy = match call
             .store()
             .copy(found.source(), (bucket, &call.key), algorithm, data_key.clone(), &write)

@@ -18,11 +18,12 @@ use crate::reply::Response;
 use crate::{acl, bucket_settings as settings, buckets, cors, delete, lock, notifications, operations, tags};
 
 /// Room for a thousand of the longest keys, or ten thousand parts.
-const MAX_DOCUMENT_BYTES: usize = 8 << 20;
+pub const MAX_LIST_BYTES: usize = 8 << 20;
+const MAX_DOCUMENT_BYTES: usize = 512 << 10;
 
 /// Reads a whole document and checks its digests.
-pub async fn read(body: &mut RequestBody, claims: &Claims) -> Result<Bytes> {
-    let document = body.collect(MAX_DOCUMENT_BYTES).await?;
+pub async fn read(body: &mut RequestBody, claims: &Claims, limit: usize) -> Result<Bytes> {
+    let document = body.collect(limit).await?;
     let checksums: Vec<_> = claims.algorithm.iter().map(|algorithm| algorithm.digest(&document)).collect();
     claims.verify(Some(body), &Algorithm::Md5.digest(&document).digest, &checksums)?;
     Ok(document)
@@ -42,12 +43,25 @@ fn without_cdata(document: Bytes) -> Result<Bytes> {
     Ok((plain + rest).into())
 }
 
-pub async fn serve(service: &S3Service, call: &Arc<Call>, body: &mut RequestBody) -> Result<Response> {
+pub async fn serve(service: &S3Service, call: &Call, body: &mut RequestBody) -> Result<Response> {
     let subresource = operations::subresource(&call.method, &call.query)?;
-    let document = match read(body, &Claims::of(call)?).await? {
-        policy if subresource == Some("policy") => policy,
-        document => without_cdata(document)?,
-    };
+    // Rights on a list of keys are known only once it is read, but a private bucket gives a stranger none.
+    let is_private = call
+        .bucket
+        .as_ref()
+        .is_none_or(|bucket| bucket.config.policy.is_none() && bucket.config.acl.is_none());
+    let may_list = subresource == Some("delete") && (call.caller.principal.is_some() || !is_private);
+    let document =
+        match read(body, &Claims::of(call)?, if may_list { MAX_LIST_BYTES } else { MAX_DOCUMENT_BYTES })
+            .await?
+        {
+            policy if subresource == Some("policy") => policy,
+            document => without_cdata(document)?,
+        };
+    let has_element = |name: &str| document.windows(name.len()).any(|text| text == name.as_bytes());
+    if subresource == Some("encryption") && has_element("<BlockedEncryptionTypes") {
+        return Err(Error::not_implemented("BlockedEncryptionTypes"));
+    }
     // Handlers take names and parameters from the call, so s3s needs only the shape of the address.
     let path = match (&*call.bucket_name, &*call.key) {
         ("", _) => "/",
@@ -58,7 +72,7 @@ pub async fn serve(service: &S3Service, call: &Arc<Call>, body: &mut RequestBody
         .method(Method::clone(&call.method))
         .uri(format!("{path}?{}", subresource.unwrap_or_default()))
         .header("content-length", document.len())
-        .extension(call.clone())
+        .extension(Arc::new(Call { document: document.clone(), ..call.clone() }))
         .body(Body::from(document));
     let failed = |cause: String| Error::new(500, "InternalError", cause);
     let mut response = service

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderMap;
+use nunatak_auth::Access;
 use nunatak_meta::SealingKey;
 use nunatak_store::{Algorithm, DataKey, Encryption, KeySource};
 
@@ -68,6 +69,17 @@ pub fn source(
     }
 }
 
+/// The right to an object covers its key, unless a policy denies the key outright.
+fn require_not_denied(call: &Call, action: &str, source: Option<&KeySource>) -> Result<()> {
+    let Some(name) = source.and_then(KeySource::kms_key_name) else { return Ok(()) };
+    let account = call.shared.directory.root_account();
+    let arn = format!("arn:aws:kms:{}:{account}:key/{name}", call.shared.settings.region);
+    if call.caller.is_explicitly_denied(&Access::new(action, &arn, account)) {
+        return Err(Error::denied(format!("a policy denies {action} on {arn}")));
+    }
+    Ok(())
+}
+
 /// The key for a new object: as the request asks, or else as the bucket's default does.
 pub async fn new_key(call: &Call) -> Result<Option<DataKey>> {
     let customer = customer_key(call, CUSTOMER)?;
@@ -88,6 +100,7 @@ pub async fn new_key(call: &Call) -> Result<Option<DataKey>> {
         (None, Some(_)) => Some(KeySource::Customer),
         (None, None) => call.bucket()?.config.encryption.clone(),
     };
+    require_not_denied(call, "kms:GenerateDataKey", source.as_ref())?;
     Ok(call.store().new_data_key(source.as_ref(), customer.as_ref()).await?)
 }
 
@@ -97,6 +110,7 @@ pub async fn open_key(
     encryption: Option<&Encryption>,
     names: [&str; 3],
 ) -> Result<Option<DataKey>> {
+    require_not_denied(call, "kms:Decrypt", encryption.map(|encryption| &encryption.source))?;
     Ok(call.store().data_key(encryption, customer_key(call, names)?.as_ref()).await?)
 }
 

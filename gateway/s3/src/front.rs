@@ -98,21 +98,21 @@ impl S3Front {
             Ok((principal, payload)) => (principal, payload, None),
             Err(error) => (None, Payload::plain(), Some(error)),
         };
-        let call = Arc::new(Call {
+        let call = Call {
             caller: Caller::new(principal, connection, &parts.headers, self.shared.store.env().now()),
             shared: self.shared.clone(),
             bucket: self.shared.store.bucket(&bucket_name).await.ok(),
             is_chunked: payload.is_chunked(),
             is_virtual_host: host_bucket.is_some(),
-            signing: signature
-                .map(|signature| (matches!(signature, Signature::V4(_)), signature.is_presigned())),
+            signing: signature.as_ref().map(Signature::signing),
+            document: Bytes::new(),
             method: parts.method,
             headers: parts.headers,
             bucket_name,
             key,
             query,
             request_id,
-        });
+        };
 
         let mut body = RequestBody::new(body, payload);
         let outcome = match refusal {
@@ -131,7 +131,7 @@ impl S3Front {
         response
     }
 
-    async fn dispatch(&self, call: &Arc<Call>, body: &mut RequestBody) -> Result<Response> {
+    async fn dispatch(&self, call: &Call, body: &mut RequestBody) -> Result<Response> {
         let operation =
             operations::resolve(&call.method, &call.bucket_name, &call.key, &call.query, &call.headers)?;
         if operation != Operation::AccountDocument {

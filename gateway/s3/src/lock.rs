@@ -16,6 +16,8 @@ const MODE: &str = "x-amz-object-lock-mode";
 const UNTIL: &str = "x-amz-object-lock-retain-until-date";
 const LEGAL_HOLD: &str = "x-amz-object-lock-legal-hold";
 const MAX_YEARS: i32 = 100;
+/// No later time can be written in a response.
+const YEAR_10000: i64 = 253_402_300_800_000;
 
 fn parse_mode(text: &str) -> Option<RetentionMode> {
     [RetentionMode::Governance, RetentionMode::Compliance].into_iter().find(|mode| mode_name(*mode) == text)
@@ -46,8 +48,8 @@ fn require_enabled(call: &Call) -> Result<()> {
 
 fn in_future(call: &Call, retention: Retention) -> Result<Retention> {
     Some(retention)
-        .filter(|retention| retention.until > call.caller.time)
-        .ok_or_else(|| Error::argument("the retention must end in the future"))
+        .filter(|retention| (call.caller.time + 1..YEAR_10000).contains(&retention.until))
+        .ok_or_else(|| Error::argument("the retention must end in the future, before the year 10000"))
 }
 
 pub fn from_headers(call: &Call) -> Result<(Option<Retention>, Option<bool>)> {

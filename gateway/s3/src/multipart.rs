@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use http::{HeaderMap, StatusCode};
 use nunatak_auth::RequestBody;
 use nunatak_auth::sigv4::ESCAPED_IN_PATH;
-use nunatak_store::{
-    CompletedPart, Completion, DataKey, Encryption, EventKind, KeySource, NewUpload, StoreError, Upload,
-    UploadId,
-};
+use nunatak_store::{CompletedPart, Completion, DataKey, EventKind, NewUpload, StoreError, Upload, UploadId};
 use percent_encoding::utf8_percent_encode;
 use s3s::Body;
 use serde::Deserialize;
@@ -40,6 +37,7 @@ pub async fn create(call: &Call) -> Result<Response> {
         encryption: encryption::new_key(call).await?.map(|key| key.encryption),
         algorithm,
         is_composite,
+        condition_keys: condition_keys(call),
     };
     let upload = call.store().create_upload(bucket, &call.key, plan).await?;
 
@@ -53,7 +51,7 @@ pub async fn create(call: &Call) -> Result<Response> {
     Ok(xml.ok(headers))
 }
 
-/// The request's upload, if it exists. Policies see the tags and encryption that it was created with.
+/// The request's upload, if it exists. Policies see the tags and headers that it was created with.
 async fn find(call: &Call, action: &str) -> Result<(UploadId, Option<Upload>)> {
     let (bucket, id) = (call.bucket()?, UploadId::parse(call.parameter("uploadId")));
     let upload = match id {
@@ -64,7 +62,8 @@ async fn find(call: &Call, action: &str) -> Result<(UploadId, Option<Upload>)> {
         None => None,
     };
     let plan = upload.as_ref().map(|upload| &upload.plan);
-    let keys = &condition_keys(plan.and_then(|plan| plan.encryption.as_ref()));
+    let keys = plan.iter().flat_map(|plan| &plan.condition_keys).map(|(name, value)| (&**name, &**value));
+    let keys = &keys.collect::<Vec<_>>();
     let subject = Subject {
         keys,
         request_tags: plan.map(|plan| &plan.attributes.tags),
@@ -79,17 +78,20 @@ async fn find(call: &Call, action: &str) -> Result<(UploadId, Option<Upload>)> {
     Ok((id.ok_or(StoreError::NoSuchUpload)?, upload))
 }
 
-fn condition_keys(encryption: Option<&Encryption>) -> Vec<(&'static str, &str)> {
-    const ALGORITHM: &str = "s3:x-amz-server-side-encryption";
-    match encryption.map(|encryption| &encryption.source) {
-        None => vec![],
-        Some(KeySource::Managed) => vec![(ALGORITHM, "AES256")],
-        Some(KeySource::Customer) => vec![("s3:x-amz-server-side-encryption-customer-algorithm", "AES256")],
-        Some(KeySource::Kms { key_id, .. }) => {
-            let key_id = key_id.as_deref().map(|id| ("s3:x-amz-server-side-encryption-aws-kms-key-id", id));
-            [(ALGORITHM, "aws:kms")].into_iter().chain(key_id).collect()
-        }
-    }
+fn condition_keys(call: &Call) -> BTreeMap<String, String> {
+    let is_key = |name: &&str| {
+        name.starts_with("x-amz-grant-")
+            || [
+                "x-amz-acl",
+                "x-amz-storage-class",
+                encryption::ALGORITHM,
+                encryption::KMS_KEY_ID,
+                encryption::CUSTOMER[0],
+            ]
+            .contains(name)
+    };
+    let names = call.headers.keys().map(|name| name.as_str()).filter(is_key);
+    names.filter_map(|name| Some((format!("s3:{name}"), call.header(name)?.into()))).collect()
 }
 
 async fn existing(call: &Call, action: &str) -> Result<Upload> {
@@ -177,7 +179,7 @@ pub async fn complete(call: &Call, body: &mut RequestBody) -> Result<Response> {
     }
     let completion = Completion {
         // Checksum headers describe the object here, not the document.
-        parts: parse_parts(&documents::read(body, &Claims::of_md5(call)?).await?)?,
+        parts: parse_parts(&documents::read(body, &Claims::of_md5(call)?, documents::MAX_LIST_BYTES).await?)?,
         expected_checksum: checksums::from_headers(call)?,
         expected_size: call.number_header("x-amz-mp-object-size")?,
         conditions: conditions::for_write(call),

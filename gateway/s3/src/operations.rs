@@ -57,6 +57,7 @@ const NOT_BUILT_HEADERS: &[&str] = &[
     "x-amz-object-lock-event-hold-duration-days",
     "x-amz-object-lock-event-hold-duration-years",
     "x-amz-mfa",
+    "x-amz-request-route",
 ];
 
 /// The one parameter that selects the operation. An unknown one never falls through to the plain operation,

@@ -7,7 +7,7 @@ use std::task::Poll;
 use futures::stream;
 use http::{HeaderMap, StatusCode};
 use multer::{Field, Multipart};
-use nunatak_auth::{AuthError, RequestBody};
+use nunatak_auth::{AuthError, Place, RequestBody, Signing};
 use nunatak_store::limits::MAX_BODY_BYTES;
 use nunatak_store::{Algorithm, EventKind, Object, StoreError};
 use s3s::Body;
@@ -86,6 +86,7 @@ async fn as_put(call: &Call, fields: &Fields) -> Result<(Call, RangeInclusive<u6
                 signature,
             );
             put.caller.principal = Some(verified.await?);
+            put.signing = Some(Signing { is_v4: credential.contains('/'), place: Place::Form, time: None });
             sizes = post_policy::check(policy, fields, call.caller.time)?;
         }
         _ => return Err(Error::argument("a signed form has a key id, a policy and a signature")),

@@ -38,8 +38,8 @@ fn size(value: &Value) -> Result<u64> {
 pub fn check(policy: &str, fields: &Fields, now: Millis) -> Result<RangeInclusive<u64>> {
     let text = BASE64_STANDARD.decode(policy).map_err(malformed)?;
     // A dollar sign may be escaped here, though not in JSON.
-    let document: Document =
-        serde_json::from_str(&String::from_utf8_lossy(&text).replace("\\$", "$")).map_err(malformed)?;
+    let unescaped = |_| serde_json::from_str(&String::from_utf8_lossy(&text).replace("\\$", "$"));
+    let document: Document = serde_json::from_slice(&text).or_else(unescaped).map_err(malformed)?;
     let expiration = DateTime::parse_from_rfc3339(&document.expiration)
         .ok()
         .filter(|_| !document.expiration.contains(' '));

@@ -140,7 +140,12 @@ async fn assume_role(
     let expires = expiry(form, caller.time, HOUR, 12 * HOUR)?;
 
     let access = Access::new("sts:AssumeRole", arn, account);
-    // A session must be allowed by name, or it could renew itself for ever and shed its policy.
+    if principal.is_narrowed() {
+        return Err(Error::denied(
+            "a session with a policy cannot assume a role, which would shed that policy",
+        ));
+    }
+    // A session needs a policy's leave even for its own role, or it could renew itself for ever.
     let is_itself =
         principal.user().name == name && !principal.is_temporary() && !caller.is_explicitly_denied(&access);
     let role = directory.user(name).await?.filter(|role| role.account == account);

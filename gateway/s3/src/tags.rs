@@ -40,6 +40,33 @@ pub fn from_header(call: &Call) -> Result<Tags> {
     )
 }
 
+/// The tags in a CreateBucket document, which s3s does not know and skips.
+pub fn of_new_bucket(document: &[u8]) -> Result<Tags> {
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Pair {
+        key: String,
+        #[serde(default)]
+        value: String,
+    }
+    #[derive(Default, serde::Deserialize)]
+    struct List {
+        #[serde(default, rename = "Tag")]
+        pairs: Vec<Pair>,
+    }
+    #[derive(serde::Deserialize)]
+    struct Configuration {
+        #[serde(default, rename = "Tags")]
+        tags: List,
+    }
+    if document.is_empty() {
+        return Ok(Tags::new());
+    }
+    let root: Configuration =
+        quick_xml::de::from_reader(document).map_err(|error| Error::malformed_xml(error.to_string()))?;
+    validate(root.tags.pairs.into_iter().map(|tag| (tag.key, tag.value)), MAX_BUCKET_TAGS)
+}
+
 pub fn pairs(tagging: Tagging) -> impl Iterator<Item = (String, String)> {
     tagging.tag_set.into_iter().map(|tag| (tag.key.unwrap_or_default(), tag.value.unwrap_or_default()))
 }

@@ -81,8 +81,15 @@ fn check_storage_class(call: &Call) -> Result<()> {
 
 /// Authorizes the write and describes it.
 pub async fn prepare(call: &Call, event: EventKind) -> Result<Write> {
+    prepare_with_tags(call, event, tags::from_header(call)?).await
+}
+
+pub async fn prepare_with_tags(
+    call: &Call,
+    event: EventKind,
+    tags: BTreeMap<String, String>,
+) -> Result<Write> {
     let bucket = call.bucket()?;
-    let tags = tags::from_header(call)?;
     let subject = Subject { request_tags: Some(&tags), ..Subject::new(bucket, &call.key) };
     call.require("s3:PutObject", subject)?;
     if call.key.len() > MAX_KEY_BYTES {
@@ -97,13 +104,13 @@ pub async fn prepare(call: &Call, event: EventKind) -> Result<Write> {
         (_, Some(writer)) => writer,
     };
     let mut acl = acl::from_headers(call, owner, &bucket.owner).await?;
-    if acls_are_disabled(bucket) && acl::names_others(acl.take().as_ref(), owner) {
+    if acls_are_disabled(bucket) && acl::names_others(acl.take().as_ref(), &[owner]) {
         return Err(acl::not_supported());
     }
     acl::require_not_blocked(&bucket.config, acl.as_deref().unwrap_or_default())?;
     let (retention, legal_hold) = lock::from_headers(call)?;
     let settings = [
-        ("s3:PutObjectAcl", !hands_over && acl::names_others(acl.as_ref(), owner)),
+        ("s3:PutObjectAcl", acl::names_others(acl.as_ref(), &[owner, &bucket.owner])),
         ("s3:PutObjectTagging", !tags.is_empty()),
     ];
     for (action, _) in settings.into_iter().filter(|(_, is_set)| *is_set) {

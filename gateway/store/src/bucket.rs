@@ -30,7 +30,10 @@ fn is_valid_name(name: &str) -> bool {
             && !label.ends_with('-')
             && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
-    (3..=63).contains(&name.len()) && name.split('.').all(is_label) && name.parse::<Ipv4Addr>().is_err()
+    (3..=63).contains(&name.len())
+        && !name.starts_with("xn--")
+        && name.split('.').all(is_label)
+        && name.parse::<Ipv4Addr>().is_err()
 }
 
 impl Store {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, Store, StoreError, keys};
 
 const MAX_KEY_NAME_BYTES: usize = 256;
+const DEFAULT_KEY: &str = "aws/s3";
 
 #[derive(Debug, Clone, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
 pub enum KeySource {
@@ -56,6 +57,13 @@ struct NamedKey {
 }
 
 impl KeySource {
+    pub fn kms_key_name(&self) -> Option<&str> {
+        match self {
+            Self::Kms { key_id, .. } => Some(key_id.as_deref().map_or(DEFAULT_KEY, key_name)),
+            _ => None,
+        }
+    }
+
     /// Sealing binds the KMS encryption context to the data key.
     fn context(&self) -> &[u8] {
         match self {
@@ -136,7 +144,9 @@ impl Store {
         let key_id = match source {
             KeySource::Managed => return Ok(self.master_key.derive(b"sse-s3")),
             KeySource::Customer => return customer_key.cloned().ok_or(StoreError::CustomerKeyMissing),
-            KeySource::Kms { key_id, .. } => key_id.as_deref().filter(|key_id| key_name(key_id) != "aws/s3"),
+            KeySource::Kms { key_id, .. } => {
+                key_id.as_deref().filter(|key_id| key_name(key_id) != DEFAULT_KEY)
+            }
         };
         let Some(key_id) = key_id else { return Ok(self.master_key.derive(b"sse-kms default")) };
         let name = key_name(key_id);

@@ -51,6 +51,9 @@ pub struct NewUpload {
     /// Whether the object's checksum is one of the parts' checksums, and not of its content.
     #[n(5)]
     pub is_composite: bool,
+    /// What policies saw of the creating request, and see again for each part.
+    #[n(6)]
+    pub condition_keys: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Encode, Decode)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{MetaError, Txn};
-use nunatak_store::Pin;
+use nunatak_store::{Algorithm, Pin};
 use nunatak_table_metadata::{self as metadata, Requirement, TableMetadata, Update};
 use tokio::sync::MutexGuard;
 
@@ -14,6 +14,7 @@ use crate::{Catalog, CatalogError, Cleanup, FileRights, Loaded, Location, Result
 
 /// Swaps are lost only to other changes of the same pointer, and commits in one process take turns.
 pub(crate) const MAX_ATTEMPTS: usize = 50;
+const REMEMBERED_SWAPS: usize = 64;
 
 /// While this is held, no other commit of this process moves the table.
 pub struct Turn<'a> {
@@ -93,21 +94,21 @@ impl Catalog {
         path: &str,
         rights: &dyn FileRights,
     ) -> Result<Table> {
+        let digest = Algorithm::XxHash3.digest(format!("{token} {path}").as_bytes()).digest;
+        let fingerprint = digest.into_iter().fold(0, |number, byte| number << 8 | u64::from(byte));
         let _turn = self.turn(table).await;
         for _ in 0..MAX_ATTEMPTS {
-            let table = self.current(table).await?;
+            let mut table = self.current(table).await?;
+            if table.recent_swaps.contains(&fingerprint) {
+                return Ok(table.record);
+            }
+            table.require_token(Some(token))?;
             let base = match table.metadata_location {
                 Some(_) => Some(self.load(table.clone()).await?),
                 None => None,
             };
-            let has_landed = |base: &Loaded| {
-                base.metadata_location == path
-                    || base.metadata.metadata_log.iter().any(|entry| entry.metadata_file == path)
-            };
-            if table.token != token && base.as_ref().is_some_and(has_landed) {
-                return Ok(table.record);
-            }
-            table.require_token(Some(token))?;
+            table.record.recent_swaps.insert(0, fingerprint);
+            table.record.recent_swaps.truncate(REMEMBERED_SWAPS);
             let (file, home) = (self.files.find(path).await?, Location::parse(&table.location)?);
             if !home.contains(&file.location) {
                 return Err(CatalogError::Invalid(format!(

@@ -38,6 +38,13 @@ impl Catalog {
         format!("s3://{}/{id}", name.bucket)
     }
 
+    /// Whether a table of this name could be created at `location` now.
+    pub async fn check_free(&self, name: &TableName, location: &str, rights: &dyn FileRights) -> Result<()> {
+        let (id, mut trial) = (self.new_uuid(), Txn::new());
+        self.take_name(&mut trial, id, name).await?;
+        self.claim(&mut trial, id, &name.bucket, location, rights).await
+    }
+
     /// The metadata that a new table would have. Nothing is stored, so this is also a staged creation.
     pub async fn stage_table(
         &self,
@@ -49,9 +56,7 @@ impl Catalog {
         let id = self.new_uuid();
         let location = location
             .map_or_else(|| self.assign_location(name, id), |given| given.trim_end_matches('/').into());
-        let mut trial = Txn::new();
-        self.take_name(&mut trial, id, name).await?;
-        self.claim(&mut trial, id, &name.bucket, &location, rights).await?;
+        self.check_free(name, &location, rights).await?;
         Ok(metadata::create(new, &id.to_string(), &location, self.env.now())?)
     }
 
@@ -115,6 +120,7 @@ impl Catalog {
                 location,
                 metadata_location,
                 token,
+                recent_swaps: Vec::new(),
                 created: now,
                 modified: now,
                 maintenance,

@@ -9,6 +9,7 @@ use nunatak_store::{
     Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
 };
 use nunatak_table_metadata::{Snapshot, TableMetadata};
+use tokio::sync::Semaphore;
 
 use crate::{CatalogError, FileRights, Location, Result};
 
@@ -16,8 +17,8 @@ use crate::{CatalogError, FileRights, Location, Result};
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// Counted in bytes of JSON.
 const METADATA_CACHE_BYTES: u64 = 32 << 20;
-/// Smaller files are parsed in less time than a hop to another thread takes.
-const INLINE_PARSE_BYTES: usize = 16 << 10;
+/// Files held and parsed at once. Even a small one can expand to the limits.
+const CONCURRENT_PARSES: usize = 4;
 
 #[derive(Clone)]
 pub struct StoredFile {
@@ -31,6 +32,14 @@ pub struct StoredFile {
 impl StoredFile {
     pub fn encryption(&self) -> Option<KeySource> {
         self.object.detail.encryption.as_ref().map(|encryption| encryption.source.clone())
+    }
+
+    /// The right to write a table covers the files in `home` only if the catalog made that folder.
+    pub(crate) fn require_nameable(&self, home: &Location, rights: &dyn FileRights) -> Result<()> {
+        let is_own = home.contains(&self.location)
+            && self.bucket.config.holds_tables
+            && home.is_assigned_in(&home.bucket);
+        if is_own { Ok(()) } else { self.require_readable(rights) }
     }
 
     pub(crate) fn require_readable(&self, rights: &dyn FileRights) -> Result<()> {
@@ -65,11 +74,16 @@ impl quick_cache::Weighter<CacheKey, (Arc<TableMetadata>, u64)> for BySize {
 pub struct Files {
     store: Arc<Store>,
     metadata: quick_cache::sync::Cache<CacheKey, (Arc<TableMetadata>, u64), BySize>,
+    parses: Semaphore,
 }
 
 impl Files {
     pub(crate) fn new(store: Arc<Store>) -> Self {
-        Self { store, metadata: quick_cache::sync::Cache::with_weighter(32, METADATA_CACHE_BYTES, BySize) }
+        Self {
+            store,
+            parses: Semaphore::new(CONCURRENT_PARSES),
+            metadata: quick_cache::sync::Cache::with_weighter(32, METADATA_CACHE_BYTES, BySize),
+        }
     }
 
     /// The objects that exist under the keys that `path` may mean.
@@ -104,16 +118,12 @@ impl Files {
         if file.object.summary.size > MAX_FILE_BYTES {
             return Err(invalid(&"the file is larger than 256 MiB"));
         }
+        let _permit = self.parses.acquire().await;
         let bytes = match self.store.read_bytes(&file.object, 0..file.object.summary.size).await {
             Err(error @ StoreError::CustomerKeyMissing) => return Err(invalid(&error)),
             bytes => bytes?,
         };
-        let parsed = if bytes.len() <= INLINE_PARSE_BYTES {
-            tokio::task::coop::consume_budget().await;
-            parse(bytes)
-        } else {
-            tokio::task::spawn_blocking(|| parse(bytes)).await.map_err(StoreError::from)?
-        };
+        let parsed = tokio::task::spawn_blocking(|| parse(bytes)).await.map_err(StoreError::from)?;
         parsed.map_err(|error| invalid(&error))
     }
 

@@ -11,7 +11,9 @@ use nunatak_meta::{MetaError, Txn, record};
 use nunatak_store::{Bucket, LiveFiles, Object, Pin, StoreError};
 use nunatak_table_metadata::{Snapshot, TableMetadata};
 
-use crate::{Catalog, CatalogError, Loaded, Location, Result, StoredFile, Table, TableId, keys};
+use crate::{
+    Catalog, CatalogError, Loaded, Location, Result, StoredFile, Table, TableId, keys, may_have_live_files,
+};
 
 /// Pins in flight at once. They share syncs.
 const CONCURRENT_PINS: usize = 512;
@@ -71,9 +73,7 @@ impl Survey<'_> {
         }
         let meanings = self.catalog.files.find_all(path).await?;
         for file in &meanings {
-            if !self.home.contains(&file.location) {
-                file.require_readable(self.rights)?;
-            }
+            file.require_nameable(&self.home, self.rights)?;
             self.named.push(file.into());
         }
         meanings.into_iter().next().map(Some).ok_or_else(|| CatalogError::MissingFile(path.into()))
@@ -100,6 +100,13 @@ impl Survey<'_> {
         for manifest in &manifests {
             let Some(file) = self.name(&manifest.path).await? else { continue };
             let entries = files.read_entries(&file, manifest).await?;
+            // Engines and maintenance drop a manifest that is listed as empty.
+            if !may_have_live_files(manifest) && entries.iter().any(|entry| entry.is_live()) {
+                return Err(CatalogError::Invalid(format!(
+                    "{} is listed as empty and is not",
+                    manifest.path
+                )));
+            }
             // Entries carried over from the parent's manifests are pinned already.
             if entries.iter().any(|entry| entry.status == Status::Existing) {
                 for manifest in std::mem::take(&mut replaced) {

@@ -137,9 +137,7 @@ impl Catalog {
             Location::parse(&base.table.location)?,
             self.files.find(sent.manifest_list.as_deref().unwrap_or_default()).await?,
         );
-        if !home.contains(&list.location) {
-            list.require_readable(rights)?;
-        }
+        list.require_nameable(&home, rights)?;
         let (listed, inherited) = (self.files.read_list(&list).await?, self.files.manifests(parent).await?);
         let paths = |manifests: &[ManifestFile]| {
             manifests.iter().map(|manifest| manifest.path.clone()).collect::<HashSet<_>>()

@@ -22,6 +22,9 @@ pub struct Table {
     pub metadata_location: Option<String>,
     /// S3 Tables' version token. It changes with the metadata location and the name.
     pub token: String,
+    /// Fingerprints of the last swaps by token, by which a resent one is known.
+    #[serde(default)]
+    pub(crate) recent_swaps: Vec<u64>,
     pub created: Millis,
     pub modified: Millis,
     #[serde(default)]
@@ -76,7 +79,8 @@ impl Catalog {
         found.filter(|table| table.name == *name).ok_or_else(|| CatalogError::NoSuchTable(name.local()))
     }
 
-    pub(crate) async fn current(&self, table: &Table) -> Result<Versioned<Table>> {
+    /// The same table as it is now.
+    pub async fn current(&self, table: &Table) -> Result<Versioned<Table>> {
         self.table_by_id(table.id).await?.ok_or_else(|| CatalogError::NoSuchTable(table.name.local()))
     }
 

@@ -29,6 +29,14 @@ impl Context for Keys<'_> {
     }
 }
 
+struct ObjectKeys<'a>(Option<&'a Object>);
+
+impl Context for ObjectKeys<'_> {
+    fn values(&self, key: &str) -> Option<Vec<String>> {
+        Some(vec![self.0?.detail.attributes.tags.get(key.strip_prefix("s3:existingobjecttag/")?)?.clone()])
+    }
+}
+
 /// The name in a table bucket's ARN, or the text itself if it is a name.
 pub fn bucket_name(text: &str) -> Result<&str> {
     if !text.starts_with("arn:") {
@@ -128,18 +136,21 @@ impl Call<'_> {
         Ok(found?)
     }
 
-    fn may_on_object(&self, action: &str, bucket: &Bucket, key: &str, owner: &str) -> bool {
+    fn may_on_object(&self, action: &str, bucket: &Bucket, key: &str, object: Option<&Object>) -> bool {
         let Ok(policy) =
             bucket.config.policy.as_ref().map(|text| Policy::parse(text, PolicyKind::Resource)).transpose()
         else {
             return false;
         };
+        let writer = object.filter(|_| bucket.config.ownership != Some(Ownership::BucketOwnerEnforced));
+        let owner = writer.map_or(&*bucket.owner, |object| &object.summary.owner);
         // Only the bucket's own account gains by its policy here, so a public bucket is never claimed by a stranger.
         let policy_may_allow = owner == bucket.owner && self.principal.account() == bucket.owner;
         let resource = format!("arn:aws:s3:::{}/{key}", bucket.name);
         self.caller.may(&Access {
             policy: policy.as_ref(),
             policy_may_allow,
+            keys: &ObjectKeys(object),
             ..Access::new(action, &resource, owner)
         })
     }
@@ -147,19 +158,13 @@ impl Call<'_> {
 
 impl FileRights for Call<'_> {
     fn may_read(&self, bucket: &Bucket, key: &str, object: &Object) -> bool {
-        let is_enforced = bucket.config.ownership == Some(Ownership::BucketOwnerEnforced);
-        self.may_on_object(
-            "s3:GetObject",
-            bucket,
-            key,
-            if is_enforced { &bucket.owner } else { &object.summary.owner },
-        )
+        self.may_on_object("s3:GetObject", bucket, key, Some(object))
     }
 
     fn may_own(&self, bucket: &Bucket, prefix: &str) -> bool {
         let everything = format!("{prefix}*");
         ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]
             .iter()
-            .all(|action| self.may_on_object(action, bucket, &everything, &bucket.owner))
+            .all(|action| self.may_on_object(action, bucket, &everything, None))
     }
 }

@@ -85,6 +85,7 @@ impl TablesFront {
                 let signature = signature.ok_or_else(|| {
                     Error::new(Kind::Unauthenticated, "the request has no token or signature")
                 })?;
+                signature.check_key(&self.directory).await?;
                 let body = body.collect(MAX_BODY_BYTES).await?;
                 (signature.verify(&self.directory, &parts, &query, &body).await?, body)
             }

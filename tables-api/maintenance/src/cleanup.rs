@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use nunatak_catalog::metadata::TableMetadata;
-use nunatak_catalog::{Catalog, CatalogError, Cleanup, Loaded, Location, Result, Table, TableId};
+use nunatak_catalog::{Catalog, CatalogError, Cleanup, Location, Result, Table, TableId};
 use nunatak_files::ManifestFile;
 use nunatak_meta::record::Versioned;
 use nunatak_store::{DeleteRequest, ListQuery, StoreError};
@@ -29,15 +29,16 @@ fn unless_missing<T: Default>(read: Result<T>) -> Result<T> {
 struct Sweeper<'a> {
     catalog: &'a Catalog,
     home: Location,
-    /// The table as it is now, unless it has been dropped.
-    table: Option<&'a Loaded>,
+    /// `None` once it has been dropped.
+    table: Option<&'a Table>,
     deleted: usize,
 }
 
 impl Sweeper<'_> {
     async fn unreachable(&self, mut paths: Vec<String>) -> Result<Vec<String>> {
         if let Some(table) = self.table.filter(|_| !paths.is_empty()) {
-            let reach = self.catalog.reach(table).await?;
+            let loaded = self.catalog.load(self.catalog.current(table).await?).await?;
+            let reach = self.catalog.reach(&loaded).await?;
             paths.retain(|path| Location::parse(path).is_ok_and(|file| !reach.contains(&file)));
         }
         Ok(paths)
@@ -95,13 +96,12 @@ pub async fn run_queued(catalog: &Catalog, table: &Table) -> Result<usize> {
             all.manifests.extend(manifests);
             all.files.extend(files);
         }
-        // Loaded after the queue was read, so it is no older than the commits that queued the work.
-        let loaded = catalog.turn(table).await.load().await?;
+        let loaded = catalog.load(catalog.current(table).await?).await?;
         if may_delete_files(&loaded.metadata) {
             let mut sweeper = Sweeper {
                 catalog,
                 home: Location::parse(&loaded.table.location)?,
-                table: Some(&loaded),
+                table: Some(table),
                 deleted,
             };
             sweeper.sweep(all).await?;

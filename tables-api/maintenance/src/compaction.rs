@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use nunatak_catalog::{CatalogError, Loaded, Location, Result, StoredFile, Table};
 use nunatak_files::parquet_rewrite::Layout;
@@ -39,7 +40,7 @@ pub async fn run(
     findings: &mut Findings,
 ) -> Result<()> {
     let catalog = &*maintenance.catalog;
-    let planned = catalog.turn(table).await.load().await?;
+    let planned = catalog.load(catalog.current(table).await?).await?;
     findings.summary = "nothing to compact".into();
     let Some(snapshot) = planned.metadata.current_snapshot() else { return Ok(()) };
     let layout = match layout(&planned) {
@@ -75,8 +76,14 @@ pub async fn run(
             }
             plan::drop_dwarfing(&mut files);
         }
-        if files.len() > 1 {
-            job.compact_partition(&partition, files, target).await?;
+        if maintenance.is_stopping.load(Ordering::Relaxed) {
+            break;
+        }
+        // One partition's trouble must not cost the others their finished work.
+        if files.len() > 1
+            && let Err(error) = job.compact_partition(&partition, files, target).await
+        {
+            job.findings.fail(&error);
         }
     }
     job.commit().await
@@ -85,7 +92,7 @@ pub async fn run(
 fn layout(planned: &Loaded) -> Result<Layout, String> {
     let metadata = &planned.metadata;
     if metadata.format_version >= 3 {
-        return Err("compaction cannot yet keep the row lineage of format 3".into());
+        return Err("compaction does not handle the row lineage and deletes of format 3".into());
     }
     if metadata.current_snapshot().is_some_and(|snapshot| snapshot.manifest_list.is_none()) {
         return Err("its current snapshot has no manifest list".into());

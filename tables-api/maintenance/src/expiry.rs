@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use nunatak_catalog::metadata::{Requirement, Retention, TableMetadata, Update, expirable};
+use nunatak_catalog::metadata::{Expiry, Requirement, Retention, TableMetadata, Update, expirable};
 use nunatak_catalog::{Cleanup, Result, SnapshotExpiry, Table, Unrestricted};
 use nunatak_meta::Millis;
 
-use crate::{Findings, Maintenance, Settings, cleanup};
+use crate::{Findings, Maintenance, Settings, Trigger, cleanup};
 
 /// Bounds the row that lists what to clean up.
 const SNAPSHOTS_PER_COMMIT: usize = 1000;
@@ -29,6 +29,7 @@ fn retention(table: &TableMetadata, expiry: &SnapshotExpiry, settings: Settings)
 pub async fn run(
     maintenance: &Maintenance,
     table: &Table,
+    trigger: Trigger,
     findings: &mut Findings,
 ) -> Result<Option<Millis>> {
     let (catalog, mut expired) = (&*maintenance.catalog, 0);
@@ -43,10 +44,19 @@ pub async fn run(
         if !settings.enabled {
             break None;
         }
-        let mut expiry =
-            expirable(metadata, &retention(metadata, settings, maintenance.settings), catalog.env().now());
-        if expiry.refs.is_empty() && expiry.snapshots.is_empty() {
-            break expiry.next_due;
+        let (retention, now) = (retention(metadata, settings, maintenance.settings), catalog.env().now());
+        let is_empty = |expiry: &Expiry| expiry.refs.is_empty() && expiry.snapshots.is_empty();
+        // Each expiry rereads what the table reaches, so unasked it waits a little and takes many at once.
+        let patience = (retention.max_age_ms / 24).min((HOUR * retention.scale_age) as Millis);
+        let mut expiry = expirable(metadata, &retention, now);
+        if is_empty(&expiry) {
+            break expiry.next_due.map(|due| due.saturating_add(patience));
+        }
+        if trigger == Trigger::Schedule
+            && expired == 0
+            && is_empty(&expirable(metadata, &retention, now - patience))
+        {
+            break Some(now + patience);
         }
         expiry.snapshots.truncate(SNAPSHOTS_PER_COMMIT);
         let going: HashSet<_> = expiry.snapshots.iter().collect();

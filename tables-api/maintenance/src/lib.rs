@@ -127,7 +127,7 @@ impl Maintenance {
                     }
                     tracing::debug!(table = %table.name, compacted.summary, problems = ?compacted.problems, "compaction ran");
                 }
-                match expiry::run(self, &table, &mut expired).await {
+                match expiry::run(self, &table, trigger, &mut expired).await {
                     Ok(next_due) => next = next_due,
                     Err(error) => expired.fail(&error),
                 }

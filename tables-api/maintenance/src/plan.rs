@@ -1,6 +1,7 @@
 //! Choosing which files to pack together.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use nunatak_catalog::metadata::{Snapshot, TableMetadata};
 use nunatak_catalog::{Catalog, CatalogError, Result, may_have_live_files};
@@ -88,6 +89,8 @@ fn only_path(deletes: &DataFile) -> Option<String> {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Input {
     pub path: String,
+    /// The manifest that listed it in the planned snapshot.
+    pub manifest: Arc<str>,
     pub size: i64,
     pub rows: i64,
     pub sequence_number: i64,
@@ -113,6 +116,7 @@ pub async fn survey(
         .iter()
         .filter(|manifest| manifest.content == ManifestContent::Data && may_have_live_files(manifest))
     {
+        let listed_in: Arc<str> = manifest.path.as_str().into();
         for entry in live_entries(catalog, table, manifest).await? {
             let ManifestEntry { file, sequence_number, .. } = &entry;
             if deletes.may_apply(manifest.spec_id, &entry) {
@@ -124,6 +128,7 @@ pub async fn survey(
             } else {
                 let input = Input {
                     path: file.path.clone(),
+                    manifest: listed_in.clone(),
                     size: file.size,
                     rows: file.record_count,
                     sequence_number: *sequence_number,
@@ -175,6 +180,7 @@ mod tests {
     fn inputs(sizes: &[i64]) -> Vec<Input> {
         let input = |(n, size): (usize, &i64)| Input {
             path: n.to_string(),
+            manifest: "".into(),
             size: size * MB,
             rows: 1,
             sequence_number: n as i64,

@@ -44,10 +44,19 @@ pub async fn commit(catalog: &Catalog, planned: &Loaded, batch: &[Rewritten]) ->
     let deletes = Deletes::read(catalog, table, &manifests).await?;
     let wanted: HashSet<&str> =
         batch.iter().flat_map(|rewritten| &rewritten.inputs).map(|input| &*input.path).collect();
+    // Writers wait meanwhile, so the manifests that the plan saw without an input are not read again.
+    let mut without_inputs: HashSet<_> =
+        catalog.files().manifests(source).await?.into_iter().map(|manifest| manifest.path).collect();
+    batch
+        .iter()
+        .flat_map(|rewritten| &rewritten.inputs)
+        .for_each(|input| _ = without_inputs.remove(&*input.manifest));
     let (mut kept, mut opened) = (Vec::new(), BTreeMap::<i32, Vec<ManifestEntry>>::new());
     for manifest in manifests.into_iter().filter(may_have_live_files) {
-        let is_data = manifest.content == ManifestContent::Data;
-        let entries = if is_data { live_entries(catalog, table, &manifest).await? } else { Vec::new() };
+        let may_have_inputs =
+            manifest.content == ManifestContent::Data && !without_inputs.contains(&manifest.path);
+        let entries =
+            if may_have_inputs { live_entries(catalog, table, &manifest).await? } else { Vec::new() };
         if entries.iter().any(|entry| wanted.contains(&*entry.file.path)) {
             opened.entry(manifest.spec_id).or_default().extend(entries);
         } else {

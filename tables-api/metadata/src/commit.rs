@@ -20,6 +20,9 @@ pub fn commit(
     updates: &[Update],
     now: i64,
 ) -> Result<Option<TableMetadata>, Refusal> {
+    let is_counted = |update: &&Update| !matches!(update, Update::RemoveSnapshots { .. });
+    let count = requirements.len() + updates.iter().filter(is_counted).count();
+    crate::ensure!(count <= MAX_CHANGES, "a commit has at most {MAX_CHANGES} requirements and updates");
     let before = base.map(|(table, _)| table);
     for requirement in requirements {
         requirement.check(before)?;
@@ -36,6 +39,9 @@ pub fn commit(
     draft.write_logs(base, now);
     Ok(Some(draft.table))
 }
+
+/// Each may scan the table's snapshots. Removals of snapshots, which are applied in one pass, do not count.
+const MAX_CHANGES: usize = 10_000;
 
 /// A table part of the way through a commit.
 #[derive(Default)]

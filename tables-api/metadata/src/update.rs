@@ -99,8 +99,20 @@ impl Update {
     }
 }
 
-/// Whether these updates have landed already: they add snapshots, and the table has each of them.
+/// Whether these updates have landed already: they add snapshots, the table has each of them, and if they move
+/// the main branch, it has been there.
 pub fn is_replay(table: &TableMetadata, updates: &[Update]) -> bool {
+    let last_main = updates.iter().rev().find_map(|update| match update {
+        Update::SetSnapshotRef { ref_name, reference } if ref_name == crate::MAIN_BRANCH => {
+            Some(reference.snapshot_id)
+        }
+        _ => None,
+    });
+    let was_main = |id: i64| {
+        let mut ancestors = table.current_snapshot_id().into_iter().flat_map(|head| table.ancestors(head));
+        table.snapshot_log.iter().any(|entry| entry.snapshot_id == id)
+            || ancestors.any(|snapshot| snapshot.snapshot_id == id)
+    };
     let mut added = updates.iter().filter_map(Update::added_snapshot).peekable();
     added.peek().is_some()
         && added.all(|sent| {
@@ -108,4 +120,5 @@ pub fn is_replay(table: &TableMetadata, updates: &[Update]) -> bool {
                 held.manifest_list == sent.manifest_list && held.manifests == sent.manifests
             })
         })
+        && last_main.is_none_or(was_main)
 }

@@ -4,7 +4,11 @@ use std::path::Path;
 
 use bytes::Bytes;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
-use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode};
+use fjall::{
+    CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode, Readable,
+    Snapshot,
+};
+use parking_lot::RwLock;
 
 use super::{Batch, Engine, unavailable};
 use crate::{KeyRange, PAYLOAD_PREFIX, Result};
@@ -18,6 +22,8 @@ pub struct FjallEngine {
     index: Keyspace,
     /// Small bodies: kept out of the index so that neither listing nor its compaction moves them.
     payloads: Keyspace,
+    /// fjall applies a batch row by row, so while one is written readers use the state from before it.
+    before_batch: RwLock<Option<Snapshot>>,
     database: Database,
 }
 
@@ -44,7 +50,7 @@ impl FjallEngine {
         let payloads = database.keyspace("payloads", separated).map_err(unavailable)?;
         // A killed process can leave a batch in the page cache only, and the replay has just made it visible.
         database.persist(PersistMode::SyncAll).map_err(unavailable)?;
-        Ok(Self { index, payloads, database })
+        Ok(Self { index, payloads, before_batch: RwLock::default(), database })
     }
 
     fn keyspace(&self, key: &[u8]) -> &Keyspace {
@@ -54,11 +60,19 @@ impl FjallEngine {
 
 impl Engine for FjallEngine {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        Ok(self.keyspace(key).get(key).map_err(unavailable)?.map(Bytes::from))
+        let value = match &*self.before_batch.read() {
+            Some(snapshot) => snapshot.get(self.keyspace(key), key),
+            None => self.keyspace(key).get(key),
+        };
+        Ok(value.map_err(unavailable)?.map(Bytes::from))
     }
 
     fn scan(&self, range: &KeyRange, visit: &mut dyn FnMut(Bytes, Bytes) -> bool) -> Result<()> {
-        for row in self.keyspace(&range.start).range(range.start.as_slice()..range.end.as_slice()) {
+        let snapshot = match &*self.before_batch.read() {
+            Some(snapshot) => snapshot.clone(),
+            None => self.database.snapshot(),
+        };
+        for row in snapshot.range(self.keyspace(&range.start), range.start.as_slice()..range.end.as_slice()) {
             let (key, value) = row.into_inner().map_err(unavailable)?;
             if !visit(key.into(), value.into()) {
                 break;
@@ -69,15 +83,16 @@ impl Engine for FjallEngine {
 
     fn write_durably(&self, batch: Batch) -> Result<()> {
         let mut writes = self.database.batch().durability(Some(PersistMode::SyncData));
-        // fjall syncs first and then applies the rows one by one. Descending order puts a payload in place
-        // before the row that names it, and an older version of an object before its successor.
-        for (key, value) in batch.into_iter().rev() {
+        for (key, value) in batch {
             let keyspace = self.keyspace(&key);
             match value {
                 Some(value) => writes.insert(keyspace, key, value),
                 None => writes.remove(keyspace, key),
             }
         }
-        writes.commit().map_err(unavailable)
+        *self.before_batch.write() = Some(self.database.snapshot());
+        writes.commit().map_err(unavailable)?;
+        *self.before_batch.write() = None;
+        Ok(())
     }
 }

@@ -81,6 +81,9 @@ async fn route(call: &Call<'_>) -> Result<Response> {
         ("HEAD", []) => tables::exists(call, bucket, &name).await,
         ("POST", []) => tables::commit(call, bucket, &name).await,
         ("DELETE", []) => tables::drop(call, bucket, &name).await,
+        ("GET", ["staged-credentials", location]) => {
+            vending::refresh_staged(call, bucket, &name, location).await
+        }
         ("GET", ["credentials"]) => vending::refresh(call, bucket, &name).await,
         _ => Err(call.unknown_route()),
     }
@@ -94,7 +97,7 @@ async fn config(call: &Call<'_>) -> Result<Response> {
     )
 }
 
-/// The table bucket that `text` names. With none it is `default`, which is made on first use.
+/// The table bucket that `text` names. With none it is `default`, which the root account's first use makes.
 async fn warehouse(call: &Call<'_>, text: &str) -> Result<TableBucket> {
     let catalog = call.catalog();
     let name = if text.is_empty() {
@@ -103,7 +106,9 @@ async fn warehouse(call: &Call<'_>, text: &str) -> Result<TableBucket> {
         bucket_name(text.trim_start_matches("s3://").trim_end_matches('/'))?
     };
     match catalog.bucket(name).await {
-        Err(CatalogError::NoSuchBucket(_)) if name == DEFAULT_BUCKET => {
+        Err(CatalogError::NoSuchBucket(_))
+            if name == DEFAULT_BUCKET && call.principal.account() == call.front.directory.root_account() =>
+        {
             match catalog.create_bucket(name, call.require_in_account("CreateTableBucket", name)?, None).await
             {
                 Err(exists @ CatalogError::Exists(_)) => {

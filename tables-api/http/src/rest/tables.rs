@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::future::OptionFuture;
 use nunatak_catalog::metadata::{NewTable, Requirement, TableMetadata, Update};
 use nunatak_catalog::{Loaded, Origin, TableBucket, TableName};
 use serde::{Deserialize, Serialize};
@@ -28,8 +29,9 @@ async fn reply(
     loaded: &Loaded,
     metadata: &TableMetadata,
 ) -> Result<Response> {
-    let access = vending::for_table(call, bucket, &loaded.table).await?;
-    ok(&TableReply { metadata_location: Some(&loaded.metadata_location), metadata, access: Some(access) })
+    let access = vending::is_wanted(call).then(|| vending::for_table(call, bucket, &loaded.table));
+    let access = OptionFuture::from(access).await.transpose()?;
+    ok(&TableReply { metadata_location: Some(&loaded.metadata_location), metadata, access })
 }
 
 pub async fn list(call: &Call<'_>, bucket: &TableBucket, levels: &[String]) -> Result<Response> {
@@ -56,8 +58,9 @@ pub async fn create(call: &Call<'_>, bucket: &TableBucket, namespace: Vec<String
         .stage_table(&name, new, location.as_deref().filter(|location| !location.is_empty()), call)
         .await?;
     if stage_create == Some(true) {
-        let access = vending::for_staged(call, &metadata.location).await?;
-        return ok(&TableReply { metadata_location: None, metadata: &metadata, access: Some(access) });
+        let access = vending::is_wanted(call).then(|| vending::for_staged(call, &name, &metadata.location));
+        let access = OptionFuture::from(access).await.transpose()?;
+        return ok(&TableReply { metadata_location: None, metadata: &metadata, access });
     }
     let loaded =
         catalog.load(catalog.create_table(&name, Origin::Metadata(Box::new(metadata)), call).await?).await?;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use nunatak_auth::sigv4::ESCAPED;
 use nunatak_auth::{SessionTerms, TableGrant};
 use nunatak_catalog::{Location, Table, TableBucket, TableName};
@@ -13,7 +15,7 @@ use serde_json::json;
 use super::LEVEL_SEPARATOR;
 use crate::access::READ_TABLE;
 use crate::call::ok;
-use crate::{Call, Request, Response, Result};
+use crate::{Call, Error, Request, Response, Result};
 
 type Config = BTreeMap<&'static str, String>;
 
@@ -46,8 +48,15 @@ pub fn endpoint(call: &Call<'_>) -> Config {
     ])
 }
 
+/// A client that has keys of its own says so by asking for any other kind of delegation.
+pub fn is_wanted(call: &Call<'_>) -> bool {
+    call.header("x-iceberg-access-delegation").is_none_or(|kinds| kinds.contains("vended-credentials"))
+}
+
+/// `table` is `None` for a staged one.
 async fn vend(
     call: &Call<'_>,
+    name: &TableName,
     location: &str,
     table: Option<&Table>,
     may_write: bool,
@@ -60,6 +69,7 @@ async fn vend(
     }
     let grant = TableGrant {
         table: table.map(|table| table.id.into_bytes()),
+        is_assigned: place.is_assigned_in(&name.bucket),
         prefix: place.folder(),
         bucket: place.bucket,
         may_write,
@@ -74,14 +84,16 @@ async fn vend(
         ("s3.session-token", keys.token),
         ("s3.session-token-expires-at-ms", expires.to_string()),
     ]);
-    if let Some(TableName { bucket, namespace, name }) = table.map(|table| &table.name) {
-        let [namespace, name] = [&namespace.join(&LEVEL_SEPARATOR.to_string()), name]
-            .map(|text| utf8_percent_encode(text, ESCAPED).to_string());
-        config.insert(
-            "client.refresh-credentials-endpoint",
-            format!("v1/{bucket}/namespaces/{namespace}/tables/{name}/credentials"),
-        );
-    }
+    let [namespace, escaped_name] = [&name.namespace.join(&LEVEL_SEPARATOR.to_string()), &name.name]
+        .map(|text| utf8_percent_encode(text, ESCAPED).to_string());
+    let route = table.map_or_else(
+        || format!("staged-credentials/{}", BASE64_URL_SAFE_NO_PAD.encode(location)),
+        |_| "credentials".into(),
+    );
+    config.insert(
+        "client.refresh-credentials-endpoint",
+        format!("v1/{}/namespaces/{namespace}/tables/{escaped_name}/{route}", name.bucket),
+    );
     Ok(StorageAccess {
         config: config.clone(),
         storage_credentials: [Credential { prefix: location.into(), config }],
@@ -90,11 +102,29 @@ async fn vend(
 
 pub async fn for_table(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result<StorageAccess> {
     let may_write = call.require_on_table(&["PutTableData"], bucket, &table.name, Some(table.id)).is_ok();
-    vend(call, &table.location, Some(table), may_write).await
+    vend(call, &table.name, &table.location, Some(table), may_write).await
 }
 
-pub async fn for_staged(call: &Call<'_>, location: &str) -> Result<StorageAccess> {
-    vend(call, location, None, true).await
+pub async fn for_staged(call: &Call<'_>, name: &TableName, location: &str) -> Result<StorageAccess> {
+    vend(call, name, location, None, true).await
+}
+
+/// For a creation that outlasts its keys. Nothing is stored about a staged table, so it is checked afresh.
+pub async fn refresh_staged(
+    call: &Call<'_>,
+    bucket: &TableBucket,
+    name: &TableName,
+    location: &str,
+) -> Result<Response> {
+    let location =
+        BASE64_URL_SAFE_NO_PAD.decode(location).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    let location = location.ok_or_else(|| Error::invalid("the staged location is malformed"))?;
+    match call.catalog().table(name).await {
+        Ok(table) if table.location == location => return refresh(call, bucket, name).await,
+        _ => call.require_to_create(bucket, name)?,
+    }
+    call.catalog().check_free(name, &location, call).await?;
+    ok(&json!({ "storage-credentials": for_staged(call, name, &location).await?.storage_credentials }))
 }
 
 pub async fn refresh(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Result<Response> {

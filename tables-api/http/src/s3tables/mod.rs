@@ -68,6 +68,9 @@ async fn route(call: &Call<'_>) -> Result<Response> {
 }
 
 async fn bucket_at(call: &Call<'_>, arn: &str) -> Result<TableBucket> {
+    if !arn.starts_with("arn:") {
+        return Err(Error::invalid(format!("{arn} is not a table bucket's ARN")));
+    }
     let bucket = call.catalog().bucket(bucket_name(arn)?).await?.record;
     if arn.split(':').nth(4).is_some_and(|account| account != bucket.owner) {
         return Err(Error::new(Kind::NoSuchBucket, format!("the table bucket {arn} does not exist")));

@@ -1,0 +1,4 @@
+mod bodies;
+mod model;
+mod races;
+mod rig;

@@ -1,0 +1,2 @@
+mod layers;
+mod object_store_suite;
