@@ -1,0 +1,1 @@
+"""The catalog benchmark. Run it with scripts/bench-catalog."""
