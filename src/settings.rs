@@ -46,6 +46,7 @@ struct File {
     master_key_file: Option<PathBuf>,
     tls: Option<Tls>,
     storage: StorageSection,
+    catalog: CatalogSection,
     maintenance: MaintenanceSection,
     webhooks: BTreeMap<String, WebhookSection>,
 }
@@ -61,6 +62,12 @@ pub struct Tls {
 #[serde(default, deny_unknown_fields)]
 struct StorageSection {
     grace: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct CatalogSection {
+    check_files: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,6 +93,7 @@ pub struct Settings {
     /// How long a body outlives its last reference.
     pub grace: Duration,
     pub s3: nunatak_s3::Settings,
+    pub catalog: nunatak_catalog::Settings,
     pub tables: nunatak_tables_http::Settings,
     pub maintenance: nunatak_maintenance::Settings,
 }
@@ -190,6 +198,7 @@ impl Settings {
                 domains,
                 webhooks: webhooks.collect::<Result<_>>()?,
             },
+            catalog: nunatak_catalog::Settings { check_files: file.catalog.check_files.unwrap_or(true) },
             tables: nunatak_tables_http::Settings {
                 region,
                 public_url: file.public_url.map(|url| url.trim_end_matches('/').into()),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use http::Method;
 use nunatak_auth::KeyPair;
-use nunatak_auth::sigv4::{self, ESCAPED};
+use nunatak_auth::sigv4::{ESCAPED, Signer};
 use nunatak_meta::Env;
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
@@ -53,22 +53,12 @@ impl Api {
             path.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string()).collect();
         let url = self.address(&format!("v1/{}", path.join("/")))?;
         let body = body.map(|body| body.to_string()).unwrap_or_default();
-        let (date, authorization) = sigv4::sign(
-            &keys()?,
-            "nunatak",
-            &method,
-            &url.as_str().parse()?,
-            body.as_bytes(),
-            Env::system().now(),
-        );
-        self.send(
-            self.client
-                .request(method, url)
-                .header("x-amz-date", date)
-                .header("authorization", authorization)
-                .body(body),
-        )
-        .await
+        let (mut request, ()) =
+            http::Request::builder().method(&method).uri(url.as_str()).body(())?.into_parts();
+        let KeyPair { access_key, secret_key } = &keys()?;
+        let signer = Signer { access_key, secret_key, token: None, region: "us-east-1", service: "nunatak" };
+        signer.sign(&mut request, Some(body.as_bytes()), Env::system().now())?;
+        self.send(self.client.request(method, url).headers(request.headers).body(body)).await
     }
 
     async fn send(&self, request: reqwest::RequestBuilder) -> Result<Value> {

@@ -27,7 +27,7 @@ use tokio::task::JoinSet;
 use crate::data_folder::{DataFolder, ROOT_KEYS};
 use crate::settings::Settings;
 use listener::Listener;
-use router::Router;
+use router::{Folders, Router};
 
 const LONGEST_COLLECTOR_PAUSE: Duration = Duration::from_secs(10);
 
@@ -47,21 +47,20 @@ pub async fn run(settings: Settings) -> Result<()> {
         Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
     let store =
         Arc::new(Store::open(index, Arc::new(LocalDisk::new(folder.bodies())), master_key, env).await?);
-    let catalog = Catalog::open(Arc::new(pointers), store.clone()).await?;
+    let catalog = Catalog::open(Arc::new(pointers), store.clone(), settings.catalog).await?;
     let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance));
 
     let url = public_url(listener.address()?, settings.tls.is_some());
     let banner =
         banner(settings.tables.public_url.as_ref().unwrap_or(&url), &settings.s3.region, key_file.as_deref());
-    let router = Arc::new(Router {
-        s3: S3Front::new(store.clone(), directory.clone(), settings.s3),
-        tables: TablesFront {
-            catalog,
-            maintenance: maintenance.clone(),
-            directory,
-            settings: settings.tables,
-        },
+    let tables = Arc::new(TablesFront {
+        catalog,
+        maintenance: maintenance.clone(),
+        directory: directory.clone(),
+        settings: settings.tables,
     });
+    let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
+    let router = Arc::new(Router { s3, tables });
     let mut background = JoinSet::new();
     background.spawn(collect_garbage(store, settings.grace));
     let (for_events, for_jobs) = (router.clone(), maintenance.clone());

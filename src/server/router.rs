@@ -7,9 +7,11 @@ use std::time::Instant;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
-use nunatak_auth::{Connection, Payload, Query, RequestBody, Signature};
-use nunatak_s3::{Body, S3Front};
-use nunatak_tables_http::{self as tables, Error, Kind, TablesFront, json_response};
+use nunatak_auth::{Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
+use nunatak_catalog::CatalogError;
+use nunatak_s3::{Body, S3Front, TableFolders};
+use nunatak_store::{KeySource, StoreError};
+use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront, json_response};
 use serde_json::json;
 
 use super::admin;
@@ -18,7 +20,26 @@ const REST_CATALOG: &str = "/iceberg/v1/";
 
 pub struct Router {
     pub s3: S3Front,
-    pub tables: TablesFront,
+    pub tables: Arc<TablesFront>,
+}
+
+/// Lets S3 ask the catalog, which it does not know.
+pub struct Folders(pub Arc<TablesFront>);
+
+#[async_trait::async_trait]
+impl TableFolders for Folders {
+    async fn rules(
+        &self,
+        caller: &Caller,
+        bucket: &str,
+        key: &str,
+    ) -> Result<(Option<TableGrant>, Option<KeySource>), StoreError> {
+        match self.0.folder_rules(caller, bucket, key).await {
+            Ok(FolderRules { grant, encryption }) => Ok((grant, encryption)),
+            Err(CatalogError::Store(error)) => Err(error),
+            Err(_) => Ok((None, None)),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +52,7 @@ enum Protocol {
 #[derive(Clone, Copy)]
 enum Api {
     S3Tables,
+    Glue,
     RestCatalog,
     Own,
     Unknown,
@@ -43,6 +65,7 @@ impl Router {
         match service {
             Some("sts") => Protocol::Sts,
             Some("s3tables") if !is_special => Protocol::Json(Api::S3Tables),
+            Some("glue") if !is_special => Protocol::Json(Api::Glue),
             Some("s3") | None if !is_special || self.s3.host_bucket(request).is_some() => Protocol::S3,
             _ if path.starts_with("/_nunatak/") => Protocol::Json(Api::Own),
             Some("s3") => Protocol::S3,
@@ -120,6 +143,7 @@ impl Router {
     async fn json(self: Arc<Self>, api: Api, request: tables::Request) -> tables::Response {
         match api {
             Api::S3Tables => self.tables.handle_s3tables(request).await,
+            Api::Glue => self.tables.handle_glue(request).await,
             Api::RestCatalog => self.tables.handle_rest(request).await,
             Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
                 json_response(200, &json!({ "status": "ok" }))

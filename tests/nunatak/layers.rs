@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate of the workspace, with the others that it may use.
-const LAYERS: [(&str, &str); 9] = [
+const LAYERS: [(&str, &str); 10] = [
     ("meta", ""),
     ("store", "meta"),
     ("auth", "meta"),
@@ -14,7 +14,8 @@ const LAYERS: [(&str, &str); 9] = [
     ("table-metadata", ""),
     ("catalog", "meta store files table-metadata"),
     ("maintenance", "meta store files catalog"),
-    ("tables-http", "meta store auth catalog maintenance"),
+    ("scan", "files catalog"),
+    ("tables-http", "meta store auth catalog maintenance scan"),
 ];
 
 /// Wire libraries, with the crates that may use them.

@@ -23,6 +23,8 @@ pub struct Caller {
     pub principal: Option<Principal>,
     pub connection: Connection,
     pub time: Millis,
+    /// The caller's rights on the table whose folder the request is in. They add to its rights on S3.
+    pub folder_grant: Option<TableGrant>,
     user_agent: Option<http::HeaderValue>,
     referer: Option<http::HeaderValue>,
 }
@@ -79,7 +81,7 @@ impl Caller {
         time: Millis,
     ) -> Self {
         let (user_agent, referer) = (headers.get(USER_AGENT).cloned(), headers.get(REFERER).cloned());
-        Self { principal, connection, time, user_agent, referer }
+        Self { principal, connection, time, folder_grant: None, user_agent, referer }
     }
 
     pub fn account(&self) -> Option<&str> {
@@ -106,6 +108,7 @@ impl Caller {
         match principal.table_grant() {
             Some(grant) if !grant.covers(access) => return false,
             Some(grant) if grant.is_assigned => return true,
+            None if self.folder_grant.as_ref().is_some_and(|grant| grant.covers(access)) => return true,
             _ => {}
         }
         let account_agrees = principal.user.owns_account || identity == Some(Verdict::Allow);
@@ -152,7 +155,7 @@ struct GlobalKeys<'a> {
 
 impl Context for GlobalKeys<'_> {
     fn values(&self, key: &str) -> Option<Vec<String>> {
-        let Caller { principal, connection, time, user_agent, referer } = self.caller;
+        let Caller { principal, connection, time, user_agent, referer, .. } = self.caller;
         let text = |value: &http::HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
         let value = match key {
             "aws:sourceip" => connection.peer.to_canonical().to_string(),

@@ -87,6 +87,10 @@ impl Principal {
         self.session.as_ref().is_some_and(|session| session.policy.is_some() || session.terms.table.is_some())
     }
 
+    pub fn is_root_of(&self, account: &str) -> bool {
+        self.user.owns_account && !self.is_narrowed() && self.account() == account
+    }
+
     pub fn table_grant(&self) -> Option<&TableGrant> {
         self.session.as_ref()?.terms.table.as_ref()
     }

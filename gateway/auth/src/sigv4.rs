@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use chrono::{DateTime, NaiveDateTime};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Uri};
+use http::{HeaderMap, HeaderValue, Method};
 use nunatak_meta::Millis;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use ring::digest::{SHA256, digest};
 use ring::hmac;
 
 use crate::signature::{MAX_SKEW, header};
-use crate::{AuthError, Directory, KeyPair, Payload, Principal, Query, Result};
+use crate::{AuthError, Directory, Payload, Principal, Query, Result};
 
 pub const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 pub(crate) const UNSIGNED: &str = "UNSIGNED-PAYLOAD";
@@ -309,38 +309,72 @@ impl ChunkChain {
     }
 }
 
-/// The `x-amz-date` and `Authorization` values that sign a request to a service other than S3.
-pub fn sign(
-    keys: &KeyPair,
-    service: &str,
-    method: &Method,
-    uri: &Uri,
-    body: &[u8],
-    time: Millis,
-) -> (String, String) {
-    let timestamp = format_time(time);
-    let scope = format!("{}/us-east-1/{service}/aws4_request", &timestamp[..8]);
-    let host = uri.authority().map_or("", |authority| authority.as_str());
-    let headers = format!("host:{host}\nx-amz-date:{timestamp}\n");
-    let signed = Signed {
-        credential: Credential { access_key: keys.access_key.clone(), scope },
-        signed_headers: "host;x-amz-date".into(),
-        signature: String::new(),
-        timestamp,
-        time,
-        token: None,
-        lifetime: None,
-    };
-    let path = percent_encode(uri.path().as_bytes(), ESCAPED_IN_PATH).to_string();
-    let query = canonical_query(&Query::parse(uri.query().unwrap_or_default()));
-    let text = signed.text_to_sign(method, &path, &query, headers.as_bytes(), &sha256_hex(body));
-    let signature =
-        hex::encode(hmac::sign(&signed.credential.signing_key(&keys.secret_key), text.as_bytes()));
-    let Signed { credential: Credential { access_key, scope }, signed_headers, timestamp, .. } = signed;
-    (
-        timestamp,
-        format!(
-            "{ALGORITHM} Credential={access_key}/{scope}, SignedHeaders={signed_headers}, Signature={signature}"
-        ),
-    )
+/// Signs requests in their headers.
+pub struct Signer<'a> {
+    pub access_key: &'a str,
+    pub secret_key: &'a str,
+    pub token: Option<&'a str>,
+    pub region: &'a str,
+    pub service: &'a str,
+}
+
+impl Signer<'_> {
+    /// Without a `body`, the payload is unsigned unless the request states how it is sent.
+    pub fn sign(&self, request: &mut Parts, body: Option<&[u8]>, time: Millis) -> Result<()> {
+        let set = |headers: &mut HeaderMap, name: &'static str, value: &str| {
+            let value = HeaderValue::try_from(value)
+                .map_err(|_| AuthError::Invalid(format!("{name} cannot be a header")))?;
+            headers
+                .try_insert(name, value)
+                .map(drop)
+                .map_err(|_| AuthError::Invalid("the request has too many headers".into()))
+        };
+        let (timestamp, headers) = (format_time(time), &mut request.headers);
+        let hash = body.map_or_else(|| header(headers, CONTENT_HASH).unwrap_or(UNSIGNED).into(), sha256_hex);
+        set(headers, CONTENT_HASH, &hash)?;
+        set(headers, "x-amz-date", &timestamp)?;
+        self.token.into_iter().try_for_each(|token| set(headers, "x-amz-security-token", token))?;
+        let mut names: Vec<_> = headers
+            .keys()
+            .map(|name| name.as_str())
+            .filter(|name| name.starts_with("x-amz-"))
+            .chain(["host"])
+            .collect();
+        names.sort_unstable();
+
+        let scope = format!("{}/{}/{}/aws4_request", &timestamp[..8], self.region, self.service);
+        let credential = Credential { access_key: self.access_key.into(), scope };
+        let signed = Signed {
+            credential,
+            signed_headers: names.join(";"),
+            signature: String::new(),
+            timestamp,
+            time,
+            token: None,
+            lifetime: None,
+        };
+        let path = match self.service {
+            "s3" => request.uri.path().into(),
+            _ => percent_encode(request.uri.path().as_bytes(), ESCAPED_IN_PATH).to_string(),
+        };
+        let host = request.uri.authority().map_or("", |authority| authority.as_str());
+        let query = canonical_query(&Query::parse(request.uri.query().unwrap_or_default()));
+        let text = signed.text_to_sign(
+            &request.method,
+            &path,
+            &query,
+            &canonical_headers(headers, &signed.signed_headers, host),
+            &hash,
+        );
+        let signature =
+            hex::encode(hmac::sign(&signed.credential.signing_key(self.secret_key), text.as_bytes()));
+        let Signed { credential: Credential { access_key, scope }, signed_headers, .. } = signed;
+        set(
+            headers,
+            "authorization",
+            &format!(
+                "{ALGORITHM} Credential={access_key}/{scope}, SignedHeaders={signed_headers}, Signature={signature}"
+            ),
+        )
+    }
 }

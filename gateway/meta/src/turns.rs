@@ -1,5 +1,6 @@
 //! Retrying of optimistic commits.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, RandomState};
 
 use tokio::sync::{Mutex, MutexGuard};
@@ -22,8 +23,22 @@ impl Default for Turns {
 }
 
 impl Turns {
+    fn position(&self, subject: impl Hash) -> usize {
+        self.hasher.hash_one(subject) as usize % STRIPES
+    }
+
     fn stripe(&self, subject: impl Hash) -> &Mutex<()> {
-        &self.stripes[self.hasher.hash_one(subject) as usize % STRIPES]
+        &self.stripes[self.position(subject)]
+    }
+
+    /// Takes several turns, always in one order, so that two takers cannot wait for each other.
+    pub async fn take_all(&self, subjects: impl IntoIterator<Item = impl Hash>) -> Vec<MutexGuard<'_, ()>> {
+        let positions: BTreeSet<_> = subjects.into_iter().map(|subject| self.position(subject)).collect();
+        let mut turns = Vec::new();
+        for position in positions {
+            turns.push(self.stripes[position].lock().await);
+        }
+        turns
     }
 
     /// Waits for a turn before the first attempt, for changes whose attempts are costly.

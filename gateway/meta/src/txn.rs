@@ -89,6 +89,11 @@ impl Txn {
         self
     }
 
+    pub fn extend(&mut self, other: Self) {
+        self.checks.extend(other.checks);
+        self.writes.extend(other.writes);
+    }
+
     pub fn has_writes(&self) -> bool {
         !self.writes.is_empty()
     }

@@ -142,14 +142,9 @@ impl Call {
     /// As [`Self::bucket_for`], except that no bucket policy can lock its owner's root out of changing it.
     pub fn bucket_for_policy(&self, action: &str) -> Result<&Bucket> {
         let bucket = self.bucket()?;
-        match &self.caller.principal {
-            Some(root)
-                if root.user().owns_account && !root.is_narrowed() && root.account() == bucket.owner =>
-            {
-                Ok(bucket)
-            }
-            _ => self.bucket_for(action),
-        }
+        let is_root =
+            self.caller.principal.as_ref().is_some_and(|principal| principal.is_root_of(&bucket.owner));
+        if is_root { Ok(bucket) } else { self.bucket_for(action) }
     }
 
     pub fn require_owner(&self, bucket: &Bucket, header: &str) -> Result<()> {

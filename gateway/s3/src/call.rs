@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method};
 use nunatak_auth::{Caller, Principal, Query, Signing};
 use nunatak_store::config::{BucketConfig, Versioning};
-use nunatak_store::{Bucket, Object, Origin, Store, StoreError, Update, VersionId};
+use nunatak_store::{Bucket, KeySource, Object, Origin, Store, StoreError, Update, VersionId};
 
 use crate::error::{Error, Result};
 use crate::front::Shared;
@@ -28,6 +28,8 @@ pub struct Call {
     pub is_chunked: bool,
     pub is_virtual_host: bool,
     pub signing: Option<Signing>,
+    /// Of the table whose folder the key is in.
+    pub table_encryption: Option<KeySource>,
     /// The body, for the operations that s3s serves.
     pub document: Bytes,
 }

@@ -62,7 +62,7 @@ async fn delete_listed(call: &Call, listed: &dto::ObjectIdentifier) -> Result<De
         if_modified_at: listed.last_modified_time.clone().map(millis),
         ..DeleteRequest::default()
     };
-    delete(call, &listed.key, request).await
+    delete(&*call.in_folder_of(&listed.key).await?, &listed.key, request).await
 }
 
 pub async fn objects(call: &Call, input: dto::DeleteObjectsInput) -> Result<dto::DeleteObjectsOutput> {

@@ -80,7 +80,7 @@ fn require_not_denied(call: &Call, action: &str, source: Option<&KeySource>) -> 
     Ok(())
 }
 
-/// The key for a new object: as the request asks, or else as the bucket's default does.
+/// The key for a new object: as the request asks, or else as its table or its bucket does.
 pub async fn new_key(call: &Call) -> Result<Option<DataKey>> {
     let customer = customer_key(call, CUSTOMER)?;
     let [key_id, context] = [KMS_KEY_ID, KMS_CONTEXT].map(|name| call.header(name).map(String::from));
@@ -98,7 +98,7 @@ pub async fn new_key(call: &Call) -> Result<Option<DataKey>> {
             return Err(Error::argument("a KMS key or context needs the algorithm aws:kms"));
         }
         (None, Some(_)) => Some(KeySource::Customer),
-        (None, None) => call.bucket()?.config.encryption.clone(),
+        (None, None) => call.table_encryption.as_ref().or(call.bucket()?.config.encryption.as_ref()).cloned(),
     };
     require_not_denied(call, "kms:GenerateDataKey", source.as_ref())?;
     Ok(call.store().new_data_key(source.as_ref(), customer.as_ref()).await?)

@@ -18,7 +18,10 @@ use crate::documents::Documents;
 use crate::error::{Error, Result};
 use crate::operations::{self, Operation};
 use crate::reply::{Response, SetHeader};
-use crate::{Webhook, attributes, buckets, copy, cors, delete, documents, get, list, multipart, post, put};
+use crate::{
+    TableFolders, Webhook, attributes, buckets, copy, cors, delete, documents, get, list, multipart, post,
+    put,
+};
 
 const CACHED_POLICIES: usize = 1024;
 /// How much of a refused body is read, so that a client that is still sending gets the answer, not a reset.
@@ -35,6 +38,7 @@ pub struct Settings {
 pub(crate) struct Shared {
     pub store: Arc<Store>,
     pub directory: Arc<Directory>,
+    pub table_folders: Arc<dyn TableFolders>,
     pub settings: Settings,
     /// Parsed bucket policies by the version of the bucket's record.
     pub policies: quick_cache::sync::Cache<(u64, u64), Arc<Policy>>,
@@ -55,9 +59,14 @@ pub struct Incoming {
 }
 
 impl S3Front {
-    pub fn new(store: Arc<Store>, directory: Arc<Directory>, settings: Settings) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        directory: Arc<Directory>,
+        table_folders: Arc<dyn TableFolders>,
+        settings: Settings,
+    ) -> Self {
         let policies = quick_cache::sync::Cache::new(CACHED_POLICIES);
-        let shared = Arc::new(Shared { store, directory, settings, policies });
+        let shared = Arc::new(Shared { store, directory, table_folders, settings, policies });
         Self { shared, documents: S3ServiceBuilder::new(Documents).build() }
     }
 
@@ -106,6 +115,7 @@ impl S3Front {
             is_virtual_host: host_bucket.is_some(),
             signing: signature.as_ref().map(Signature::signing),
             document: Bytes::new(),
+            table_encryption: None,
             method: parts.method,
             headers: parts.headers,
             bucket_name,
@@ -141,6 +151,9 @@ impl S3Front {
             }
             call.require_owner(call.bucket()?, "x-amz-expected-bucket-owner")?;
         }
+        let call = &*call
+            .in_folder_of(if call.key.is_empty() { call.parameter("prefix") } else { &call.key })
+            .await?;
         match operation {
             Operation::GetObject => get::object(call).await,
             Operation::PutObject => put::object(call, body).await,

@@ -30,10 +30,12 @@ mod post_policy;
 mod put;
 mod reply;
 mod sts;
+mod table_folders;
 mod tags;
 mod webhooks;
 mod write;
 
 pub use front::{Incoming, S3Front, Settings};
 pub use s3s::Body;
+pub use table_folders::TableFolders;
 pub use webhooks::Webhook;

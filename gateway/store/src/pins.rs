@@ -56,6 +56,11 @@ impl Store {
         }
     }
 
+    /// Whether `table` has ever named the current object at `key`.
+    pub async fn has_pin(&self, bucket: &Bucket, key: &str, table: [u8; 16]) -> Result<bool> {
+        Ok(Stack::load(self, bucket, key).await?.state.pins.iter().any(|pin| pin.table == table))
+    }
+
     /// Whether `table` has named the current object at `key`, and can still reach it.
     pub async fn is_held_by(&self, bucket: &Bucket, key: &str, table: [u8; 16]) -> Result<bool> {
         let pins = Stack::load(self, bucket, key).await?.state.pins;

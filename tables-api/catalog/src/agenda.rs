@@ -53,6 +53,14 @@ pub struct Cleanup {
     pub files: Vec<String>,
 }
 
+impl Cleanup {
+    pub fn extend(&mut self, other: Self) {
+        self.manifest_lists.extend(other.manifest_lists);
+        self.manifests.extend(other.manifests);
+        self.files.extend(other.files);
+    }
+}
+
 pub struct QueuedCleanup {
     pub cleanup: Cleanup,
     row: Bytes,
@@ -82,10 +90,14 @@ pub struct Jobs {
 }
 
 impl Catalog {
-    /// Records in `txn` that the table needs a look. The caller adds the result to the agenda once it commits.
-    pub(crate) fn mark_changed(&self, txn: &mut Txn, id: TableId) -> Due {
+    pub(crate) fn changed_now(&self) -> Due {
         let now = self.env.now();
-        let due = Due::Changed { first: now, last: now };
+        Due::Changed { first: now, last: now }
+    }
+
+    /// Records in `txn` that the table needs a look. The caller adds it to the agenda once that commits.
+    pub(crate) fn mark_changed(&self, txn: &mut Txn, id: TableId) -> Due {
+        let due = self.changed_now();
         txn.put(keys::due(id), record::encode(&due));
         due
     }

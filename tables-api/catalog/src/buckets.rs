@@ -1,5 +1,7 @@
 //! Table buckets. Each is also an S3 bucket of the same name, which is made first and removed last.
 
+use std::collections::BTreeMap;
+
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, MetaError, Millis, Txn};
 use nunatak_store::config::BucketConfig;
@@ -18,6 +20,14 @@ pub struct TableBucket {
     pub created: Millis,
     #[serde(default)]
     pub orphan_removal: OrphanRemoval,
+    /// A resource policy's text.
+    #[serde(default)]
+    pub policy: Option<String>,
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+    /// The id of the metrics configuration, while there is one.
+    #[serde(default)]
+    pub metrics: Option<Uuid>,
 }
 
 impl Catalog {
@@ -26,8 +36,9 @@ impl Catalog {
         name: &str,
         owner: &str,
         encryption: Option<KeySource>,
+        tags: BTreeMap<String, String>,
     ) -> Result<TableBucket> {
-        let exists = || CatalogError::Exists(format!("the bucket {name}"));
+        let exists = || CatalogError::Exists(format!("Bucket already exists: {name}"));
         if name.contains('.') {
             return Err(CatalogError::Invalid("a table bucket's name has no dots".into()));
         }
@@ -45,7 +56,16 @@ impl Catalog {
             created => drop(created.map_err(invalid_if_refused)?),
         }
         let (id, created, orphan_removal) = (self.new_uuid(), self.env.now(), OrphanRemoval::default());
-        let bucket = TableBucket { name: name.into(), id, owner: owner.into(), created, orphan_removal };
+        let bucket = TableBucket {
+            name: name.into(),
+            id,
+            owner: owner.into(),
+            created,
+            orphan_removal,
+            policy: None,
+            tags,
+            metrics: None,
+        };
         let mut txn = Txn::new();
         txn.expect(keys::bucket(name), None).put(keys::bucket(name), record::encode(&bucket));
         match self.pointers.commit(txn).await {
@@ -70,11 +90,16 @@ impl Catalog {
         self.page(keys::bucket(prefix), after, limit, |bucket: &TableBucket| bucket.owner == owner).await
     }
 
-    pub async fn set_orphan_removal(&self, name: &str, orphan_removal: OrphanRemoval) -> Result<()> {
+    /// `change` may run more than once, and may refuse.
+    pub async fn update_bucket(
+        &self,
+        name: &str,
+        change: impl Fn(&mut TableBucket) -> Result<()>,
+    ) -> Result<()> {
         let mut retries = self.retry_turns.retries(&*self.pointers, name);
         loop {
-            let Versioned { record, version } = self.bucket(name).await?;
-            let bucket = TableBucket { orphan_removal: orphan_removal.clone(), ..record };
+            let Versioned { record: mut bucket, version } = self.bucket(name).await?;
+            change(&mut bucket)?;
             let mut txn = Txn::new();
             txn.expect(keys::bucket(name), Some(version)).put(keys::bucket(name), record::encode(&bucket));
             if retries.commit(txn).await? {
@@ -85,7 +110,11 @@ impl Catalog {
 
     pub async fn require_no_namespaces(&self, name: &str) -> Result<()> {
         let is_empty = self.list_namespaces(name, &[], "", None, 1).await?.items.is_empty();
-        if is_empty { Ok(()) } else { Err(CatalogError::NotEmpty(format!("the table bucket {name}"))) }
+        if is_empty {
+            Ok(())
+        } else {
+            Err(CatalogError::NotEmpty(format!("Table bucket {name} is not empty")))
+        }
     }
 
     /// Deletes a table bucket that has no namespaces and no objects.
@@ -93,11 +122,12 @@ impl Catalog {
         let _turn = self.table_turns.take(name).await;
         let (bucket, objects) = (self.bucket(name).await?, self.store.bucket(name).await?);
         self.require_no_namespaces(name).await?;
+        self.delete_view_remains(name).await?;
         let left =
             self.store.list_versions(&objects, &ListQuery { limit: 1, ..ListQuery::all("") }, None).await?;
         if let Some(object) = left.items.first() {
             return Err(CatalogError::NotEmpty(format!(
-                "the table bucket {name}, which holds the object {},",
+                "Table bucket {name} is not empty: it holds the object {}",
                 object.key
             )));
         }

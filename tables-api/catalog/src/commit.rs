@@ -1,20 +1,58 @@
-//! Committing to a table: apply the change, pin the files that it names, write the metadata, swap the pointer.
+//! The ways to commit: one table's queue, several tables at once, and a bare swap of the pointer.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{MetaError, Txn};
-use nunatak_store::{Algorithm, Pin};
-use nunatak_table_metadata::{self as metadata, Requirement, TableMetadata, Update};
-use tokio::sync::MutexGuard;
+use nunatak_store::Algorithm;
+use nunatak_table_metadata::{Requirement, Update};
+use parking_lot::Mutex;
+use tokio::sync::{MutexGuard, oneshot};
 
-use crate::rebase::is_replay;
-use crate::{Catalog, CatalogError, Cleanup, FileRights, Loaded, Location, Result, StoredFile, Table, keys};
+use crate::{Catalog, CatalogError, Cleanup, FileRights, Loaded, Location, Receipt, Result, Table, TableId};
 
 /// Swaps are lost only to other changes of the same pointer, and commits in one process take turns.
 pub(crate) const MAX_ATTEMPTS: usize = 50;
 const REMEMBERED_SWAPS: usize = 64;
+/// Commits that share one metadata file and one swap.
+const MAX_GROUP: usize = 64;
+const MAX_TABLES_TOGETHER: usize = 100;
+
+#[derive(Clone)]
+pub struct Change {
+    pub requirements: Vec<Requirement>,
+    pub updates: Vec<Update>,
+    /// Queued in the same commit as the pointer.
+    pub cleanup: Cleanup,
+    pub rights: Arc<dyn FileRights>,
+}
+
+impl Change {
+    pub fn new(requirements: Vec<Requirement>, updates: Vec<Update>, rights: Arc<dyn FileRights>) -> Self {
+        Self { requirements, updates, cleanup: Cleanup::default(), rights }
+    }
+}
+
+struct Waiting {
+    change: Change,
+    receipt: Option<Receipt>,
+    reply: oneshot::Sender<Result<Loaded>>,
+}
+
+/// The commits that wait for their table's turn. Whoever gets the turn commits them all.
+#[derive(Default)]
+pub(crate) struct Queues(Mutex<HashMap<TableId, Vec<Waiting>>>);
+
+impl Queues {
+    fn take(&self, id: TableId) -> Vec<Waiting> {
+        let mut queues = self.0.lock();
+        let mut group = queues.remove(&id).unwrap_or_default();
+        if group.len() > MAX_GROUP {
+            queues.insert(id, group.split_off(MAX_GROUP));
+        }
+        group
+    }
+}
 
 /// While this is held, no other commit of this process moves the table.
 pub struct Turn<'a> {
@@ -28,47 +66,61 @@ impl Turn<'_> {
         self.catalog.load(self.catalog.current(self.table).await?).await
     }
 
-    /// `cleanup` is queued in the same commit as the pointer.
-    pub async fn commit(
-        &self,
-        requirements: &[Requirement],
-        updates: &[Update],
-        cleanup: &Cleanup,
-        rights: &dyn FileRights,
-    ) -> Result<Loaded> {
+    pub async fn commit(&self, change: &Change) -> Result<()> {
+        self.catalog.commit_all(&[(self.table, change)]).await
+    }
+
+    /// Lands the changes that hold, and says which did. No refusal is given out before the swap, since it may rest
+    /// on an earlier change of the group.
+    async fn commit_group(&self, group: &[Waiting]) -> Result<(Loaded, Vec<Result<()>>)> {
         let catalog = self.catalog;
         for _ in 0..MAX_ATTEMPTS {
-            let base = self.load().await?;
-            // Before any check: a refusal makes the client delete files, which for a resend are live.
-            if is_replay(&base.metadata, updates) {
-                return Ok(base);
+            let (mut draft, mut txn, mut verdicts) =
+                (catalog.draft(self.table).await?, Txn::new(), Vec::new());
+            for waiting in group {
+                let verdict = catalog.apply(&mut draft, &waiting.change).await;
+                waiting
+                    .receipt
+                    .into_iter()
+                    .filter(|_| verdict.is_ok())
+                    .for_each(|receipt| catalog.sign(&mut txn, receipt));
+                verdicts.push(verdict);
             }
-            let apply = |requirements, updates| {
-                metadata::commit(
-                    Some((&base.metadata, &base.metadata_location)),
-                    requirements,
-                    updates,
-                    catalog.env.now(),
-                )
-            };
-            let mut cleanup = cleanup.clone();
-            let rebased = catalog.rebase(&base, requirements, updates, rights).await?;
-            let changed = match &rebased {
-                Some(rebased) => {
-                    cleanup.files.push(rebased.replaced_list.clone());
-                    apply(&rebased.requirements, &rebased.updates)?
-                }
-                None => apply(requirements, updates)?,
-            };
-            let Some(metadata) = changed.map(Arc::new) else { return Ok(base) };
-            if let Some(loaded) =
-                catalog.swap(&base.table, Some(&base), metadata, None, cleanup, rights).await?
-            {
-                return Ok(loaded);
+            if let Some(table) = catalog.land(vec![draft], txn).await?.and_then(|mut tables| tables.pop()) {
+                return Ok((catalog.load(table).await?, verdicts));
             }
         }
         Err(MetaError::Conflict.into())
     }
+
+    async fn serve(&self, group: Vec<Waiting>) {
+        let mut groups = vec![group];
+        while let Some(mut group) = groups.pop() {
+            match self.commit_group(&group).await {
+                Ok((loaded, verdicts)) => {
+                    for (waiting, verdict) in group.into_iter().zip(verdicts) {
+                        let _ = waiting.reply.send(verdict.map(|()| loaded.clone()));
+                    }
+                }
+                // The trouble may be one change's, so each gets an answer of its own.
+                Err(_) if group.len() > 1 => {
+                    groups.extend(group.into_iter().rev().map(|waiting| vec![waiting]))
+                }
+                Err(error) => drop(group.pop().map(|waiting| waiting.reply.send(Err(error)))),
+            }
+        }
+    }
+}
+
+/// What a bare swap expects and brings.
+pub struct Swap<'a> {
+    /// The version token that the client saw, if it states one.
+    pub token: Option<&'a str>,
+    pub path: &'a str,
+    /// Whether the file must be inside the table's location and keep that location.
+    pub stays_home: bool,
+    pub edit: &'a (dyn Fn(&mut Table) + Sync),
+    pub rights: &'a dyn FileRights,
 }
 
 impl Catalog {
@@ -76,146 +128,102 @@ impl Catalog {
         Turn { catalog: self, table, _guard: self.table_turns.take(table.id).await }
     }
 
-    pub async fn commit(
-        &self,
-        table: &Table,
-        requirements: &[Requirement],
-        updates: &[Update],
-        rights: &dyn FileRights,
-    ) -> Result<Loaded> {
-        self.turn(table).await.commit(requirements, updates, &Cleanup::default(), rights).await
+    /// Commits to one table, together with whatever else waits for it. The future should run to its end: if it is
+    /// dropped while it serves others, they learn only that their outcome is unknown.
+    pub async fn commit(&self, table: &Table, change: Change) -> Result<Loaded> {
+        let (reply, mut outcome) = oneshot::channel();
+        self.queues.0.lock().entry(table.id).or_default().push(Waiting {
+            change,
+            receipt: self.receipt,
+            reply,
+        });
+        loop {
+            tokio::select! {
+                biased;
+                outcome = &mut outcome => {
+                    return outcome.unwrap_or_else(|_| Err(MetaError::OutcomeUnknown("the commit was interrupted".into()).into()));
+                }
+                turn = self.turn(table) => turn.serve(self.queues.take(table.id)).await,
+            }
+        }
     }
 
-    /// Points a table at a metadata file that the client wrote, if `token` is still the table's.
-    pub async fn set_metadata_location(
-        &self,
-        table: &Table,
-        token: &str,
-        path: &str,
-        rights: &dyn FileRights,
-    ) -> Result<Table> {
-        let digest = Algorithm::XxHash3.digest(format!("{token} {path}").as_bytes()).digest;
-        let fingerprint = digest.into_iter().fold(0, |number, byte| number << 8 | u64::from(byte));
-        let _turn = self.turn(table).await;
+    /// Commits to several tables in one swap: all change, or none.
+    pub async fn commit_together(&self, changes: &[(&Table, &Change)]) -> Result<()> {
+        let ids: HashSet<_> = changes.iter().map(|(table, _)| table.id).collect();
+        if ids.len() < changes.len() || ids.len() > MAX_TABLES_TOGETHER {
+            return Err(CatalogError::Invalid(format!(
+                "a transaction changes at most {MAX_TABLES_TOGETHER} tables, each once"
+            )));
+        }
+        let _turns = self.table_turns.take_all(ids).await;
+        self.commit_all(changes).await
+    }
+
+    async fn commit_all(&self, changes: &[(&Table, &Change)]) -> Result<()> {
         for _ in 0..MAX_ATTEMPTS {
-            let mut table = self.current(table).await?;
-            if table.recent_swaps.contains(&fingerprint) {
-                return Ok(table.record);
+            let mut drafts = Vec::new();
+            for (table, change) in changes {
+                let applied = async {
+                    let mut draft = self.draft(table).await?;
+                    self.apply(&mut draft, change).await.map(|()| draft)
+                };
+                match applied.await {
+                    Ok(draft) => drafts.push(draft),
+                    Err(refusal) => {
+                        self.abandon(&drafts).await;
+                        return Err(refusal);
+                    }
+                }
             }
-            table.require_token(Some(token))?;
-            let base = match table.metadata_location {
-                Some(_) => Some(self.load(table.clone()).await?),
-                None => None,
-            };
-            table.record.recent_swaps.insert(0, fingerprint);
-            table.record.recent_swaps.truncate(REMEMBERED_SWAPS);
-            let (file, home) = (self.files.find(path).await?, Location::parse(&table.location)?);
-            if !home.contains(&file.location) {
-                return Err(CatalogError::Invalid(format!(
-                    "{path} is not inside the table's location {home}"
-                )));
-            }
-            let metadata = self.files.read_metadata(&file).await?;
-            if Location::parse(&metadata.location)?.join("") != home.join("") {
-                return Err(CatalogError::Invalid(format!(
-                    "{path} describes a table at {}",
-                    metadata.location
-                )));
-            }
-            if let Some(loaded) =
-                self.swap(&table, base.as_ref(), metadata, Some(&file), Cleanup::default(), rights).await?
-            {
-                return Ok(loaded.table.record);
+            if self.land(drafts, self.txn()).await?.is_some() {
+                return Ok(());
             }
         }
         Err(MetaError::Conflict.into())
     }
 
-    /// Returns `None` if the pointer has moved. `file` is the metadata's file, if the client wrote one.
-    async fn swap(
+    /// Points a table at a metadata file that the client wrote.
+    pub async fn swap(
         &self,
-        table: &Versioned<Table>,
-        base: Option<&Loaded>,
-        metadata: Arc<TableMetadata>,
-        file: Option<&StoredFile>,
-        mut cleanup: Cleanup,
-        rights: &dyn FileRights,
-    ) -> Result<Option<Loaded>> {
-        let (id, mut txn) = (table.id, Txn::new());
-        let old_claim = keys::claim(&Location::parse(&table.location)?);
-        if keys::claim(&Location::parse(&metadata.location)?) != old_claim {
-            self.claim(txn.delete(old_claim), id, &table.name.bucket, &metadata.location, rights).await?;
-        }
-        let pin = Pin { table: id.into_bytes(), base: Some(table.version) };
-        let metadata_location = self.secure(pin, base, &metadata, file, rights).await?;
-
-        if let Some(base) =
-            base.filter(|_| metadata.property("write.metadata.delete-after-commit.enabled") != Some(false))
-        {
-            let logged: HashSet<_> = metadata.metadata_log.iter().map(|entry| &entry.metadata_file).collect();
-            let before = base.metadata.metadata_log.iter().map(|entry| &entry.metadata_file);
-            cleanup.files.extend(before.filter(|path| !logged.contains(path)).cloned());
-        }
-        self.queue_cleanup(&mut txn, id, &cleanup);
-        let due = self.mark_changed(&mut txn, id);
-        let record = Table {
-            location: metadata.location.clone(),
-            metadata_location: Some(metadata_location.clone()),
-            token: self.new_token(),
-            modified: self.env.now(),
-            ..table.record.clone()
-        };
-        txn.expect(keys::pointer(id), Some(table.version)).put(keys::pointer(id), record::encode(&record));
-        match self.pointers.commit(txn).await {
-            Err(MetaError::Conflict) if file.is_some() => Ok(None),
-            Err(MetaError::Conflict) => {
-                self.files.discard(&[metadata_location]).await;
-                Ok(None)
+        table: &Table,
+        Swap { token, path, stays_home, edit, rights }: Swap<'_>,
+    ) -> Result<Table> {
+        let fingerprint = token.map(|token| {
+            let digest = Algorithm::XxHash3.digest(format!("{token} {path}").as_bytes()).digest;
+            digest.into_iter().fold(0, |number, byte| number << 8 | u64::from(byte))
+        });
+        let _turn = self.turn(table).await;
+        for _ in 0..MAX_ATTEMPTS {
+            let mut draft = self.draft(table).await?;
+            if fingerprint.is_some_and(|fingerprint| draft.table.recent_swaps.contains(&fingerprint)) {
+                return Ok(draft.table.record);
             }
-            version => {
-                self.agenda.add(id, due);
-                Ok(Some(Loaded {
-                    table: Versioned { record, version: version? },
-                    metadata_location,
-                    metadata,
-                }))
+            draft.table.require_token(token)?;
+            let (file, home) = (self.files.find(path).await?, Location::parse(&draft.table.location)?);
+            if stays_home && !home.contains(&file.location) {
+                return Err(CatalogError::Invalid(format!(
+                    "{path} is not inside the table's location {home}"
+                )));
+            }
+            file.require_nameable(&home, rights)?;
+            let metadata = self.files.read_metadata(&file).await?;
+            if stays_home && Location::parse(&metadata.location)?.join("") != home.join("") {
+                return Err(CatalogError::Invalid(format!(
+                    "{path} describes a table at {}",
+                    metadata.location
+                )));
+            }
+            self.adopt(&mut draft, file, metadata, rights).await?;
+            let record = &mut draft.table.record;
+            record.recent_swaps.splice(..0, fingerprint);
+            record.recent_swaps.truncate(REMEMBERED_SWAPS);
+            edit(record);
+            if let Some(table) = self.land(vec![draft], self.txn()).await?.and_then(|mut tables| tables.pop())
+            {
+                return Ok(table.record);
             }
         }
-    }
-
-    /// Makes everything that `metadata` newly names durable and pinned, and returns the path of its own file.
-    pub(crate) async fn secure(
-        &self,
-        pin: Pin,
-        base: Option<&Loaded>,
-        metadata: &Arc<TableMetadata>,
-        file: Option<&StoredFile>,
-        rights: &dyn FileRights,
-    ) -> Result<String> {
-        let mut named = self.newly_named(base, metadata, rights).await?;
-        if let Some(file) = file {
-            named.push(file.into());
-            return self.pin_all(pin, &named).await.map(|()| file.path.clone());
-        }
-        let previous = base.map(|base| &*base.metadata_location);
-        let number =
-            previous.and_then(|path| path.rsplit('/').next()?.split('-').next()?.parse::<u32>().ok());
-        let name = format!(
-            "metadata/{:05}-{}.metadata.json",
-            number.map_or(0, |number| number.saturating_add(1)),
-            self.new_uuid()
-        );
-        let location = Location::parse(&metadata.location)?.join(&name);
-        // Together, so that they share a sync.
-        match futures::join!(
-            self.pin_all(pin, &named),
-            self.files.write_metadata(&location, metadata, previous, pin)
-        ) {
-            (Ok(()), written) => written.map(|()| location.to_string()),
-            (Err(error), _) => {
-                self.files.discard(&[location.to_string()]).await;
-                Err(error)
-            }
-        }
+        Err(MetaError::Conflict.into())
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, MetaError, Txn};
-use nunatak_store::{Pin, StoreError};
+use nunatak_store::{Bucket, Pin, StoreError};
 use nunatak_table_metadata::{self as metadata, NewTable, Requirement, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::MAX_ATTEMPTS;
-use crate::rebase::is_replay;
+use crate::merge::{changes_rows, is_replay};
+use crate::tables::Kind;
 use crate::{
     Catalog, CatalogError, FileRights, Loaded, Location, MaintenanceSettings, Result, Table, TableId,
     TableName, keys,
@@ -34,14 +35,23 @@ pub enum Origin {
 }
 
 impl Catalog {
-    fn assign_location(&self, name: &TableName, id: TableId) -> String {
+    pub(crate) async fn bucket_of(&self, location: &Location) -> Result<Arc<Bucket>> {
+        match self.store.bucket(&location.bucket).await {
+            Err(StoreError::NoSuchBucket) => {
+                Err(CatalogError::Invalid(format!("the location {location} is in no bucket of this server")))
+            }
+            bucket => Ok(bucket?),
+        }
+    }
+
+    pub(crate) fn assign_location(&self, name: &TableName, id: TableId) -> String {
         format!("s3://{}/{id}", name.bucket)
     }
 
     /// Whether a table of this name could be created at `location` now.
     pub async fn check_free(&self, name: &TableName, location: &str, rights: &dyn FileRights) -> Result<()> {
         let (id, mut trial) = (self.new_uuid(), Txn::new());
-        self.take_name(&mut trial, id, name).await?;
+        self.take_name(&mut trial, id, name, Kind::Table).await?;
         self.claim(&mut trial, id, &name.bucket, location, rights).await
     }
 
@@ -76,22 +86,26 @@ impl Catalog {
         let updates = [&defaults, updates].concat();
         let metadata = metadata::commit(None, requirements, &updates, self.env.now())?;
         let metadata = metadata.ok_or_else(|| CatalogError::Invalid("the commit creates nothing".into()))?;
-        match self.create_table(name, Origin::Metadata(Box::new(metadata)), rights).await {
+        match self.create_table(name, Origin::Metadata(Box::new(metadata)), &|_| {}, rights).await {
             Err(exists @ CatalogError::Exists(_)) => {
                 // It may be the same request, sent twice.
-                let loaded = self.load(self.table(name).await?).await?;
+                let Ok(table) = self.table(name).await else { return Err(exists) };
+                let loaded = self.load(table).await?;
                 if is_replay(&loaded.metadata, &updates) { Ok(loaded) } else { Err(exists) }
             }
             table => self.load(table?).await,
         }
     }
 
+    /// `edit` gives the table its first settings.
     pub async fn create_table(
         &self,
         name: &TableName,
         origin: Origin,
+        edit: &(dyn Fn(&mut Table) + Sync),
         rights: &dyn FileRights,
     ) -> Result<Versioned<Table>> {
+        self.take_name(&mut Txn::new(), TableId::nil(), name, Kind::Table).await?;
         let (metadata, file) = match origin {
             Origin::Empty => (None, None),
             Origin::Metadata(metadata) => (Some(Arc::from(metadata)), None),
@@ -102,29 +116,37 @@ impl Catalog {
             }
         };
         for _ in 0..MAX_ATTEMPTS {
-            let (id, now, mut txn) = (self.new_uuid(), self.env.now(), Txn::new());
+            let (id, now, mut txn) = (self.new_uuid(), self.env.now(), self.txn());
             let location = metadata
                 .as_ref()
                 .map_or_else(|| self.assign_location(name, id), |metadata| metadata.location.clone());
-            self.take_name(&mut txn, id, name).await?;
+            self.take_name(&mut txn, id, name, Kind::Table).await?;
             self.claim(&mut txn, id, &name.bucket, &location, rights).await?;
-            let pin = Pin { table: id.into_bytes(), base: None };
-            let metadata_location = match &metadata {
-                Some(metadata) => Some(self.secure(pin, None, metadata, file.as_ref(), rights).await?),
-                None => None,
-            };
-            let (name, token, maintenance) = (name.clone(), self.new_token(), MaintenanceSettings::default());
-            let table = Table {
+            let mut table = Table {
                 id,
-                name,
+                name: name.clone(),
                 location,
-                metadata_location,
-                token,
+                metadata_location: None,
+                token: self.new_token(),
                 recent_swaps: Vec::new(),
                 created: now,
                 modified: now,
-                maintenance,
+                maintenance: MaintenanceSettings::default(),
+                has_row_changes: metadata.iter().flat_map(|metadata| &metadata.snapshots).any(changes_rows),
+                policy: None,
+                tags: Default::default(),
+                encryption: None,
+                glue: Default::default(),
             };
+            edit(&mut table);
+            if let Some(metadata) = &metadata {
+                let (pin, named) = (
+                    Pin { table: id.into_bytes(), base: None },
+                    self.newly_named(None, metadata, rights).await?,
+                );
+                table.metadata_location =
+                    Some(self.secure(pin, &table, metadata, file.as_ref(), named).await?);
+            }
             txn.expect(keys::pointer(id), None).put(keys::pointer(id), record::encode(&table));
             let has_rows = metadata.as_ref().is_some_and(|metadata| !metadata.snapshots.is_empty());
             let due = has_rows.then(|| self.mark_changed(&mut txn, id));
@@ -157,10 +179,7 @@ impl Catalog {
         if location.len() > MAX_LOCATION_BYTES || place.key.trim_end_matches('/') != place.tidy_key() {
             return Err(invalid("is longer than 512 bytes or has an empty segment"));
         }
-        let bucket = match self.store.bucket(&place.bucket).await {
-            Err(StoreError::NoSuchBucket) => return Err(invalid("is in no bucket of this server")),
-            bucket => bucket?,
-        };
+        let bucket = self.bucket_of(&place).await?;
         let mut is_own = place.is_assigned_in(table_bucket);
         let overlaps = || invalid("overlaps another table's");
 

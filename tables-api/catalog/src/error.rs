@@ -5,18 +5,21 @@ use nunatak_table_metadata::Refusal;
 
 pub type Result<T, E = CatalogError> = std::result::Result<T, E>;
 
-/// Every variant but `Store` is a refusal: nothing has changed, and a client may clean up after itself.
+/// Every variant but `Store` is a refusal: nothing has changed, and a client may clean up after itself. Clients
+/// match on some messages, so those are worded as Iceberg's own catalogs word them.
 #[derive(Debug, thiserror::Error)]
 pub enum CatalogError {
-    #[error("the table bucket {0} does not exist")]
+    #[error("Table bucket does not exist: {0}")]
     NoSuchBucket(String),
-    #[error("the namespace {0} does not exist")]
+    #[error("Namespace does not exist: {0}")]
     NoSuchNamespace(String),
-    #[error("the table {0} does not exist")]
+    #[error("Table does not exist: {0}")]
     NoSuchTable(String),
-    #[error("{0} already exists")]
+    #[error("View does not exist: {0}")]
+    NoSuchView(String),
+    #[error("{0}")]
     Exists(String),
-    #[error("{0} is not empty")]
+    #[error("{0}")]
     NotEmpty(String),
     #[error("{0}")]
     Conflict(String),

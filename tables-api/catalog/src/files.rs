@@ -8,15 +8,16 @@ use nunatak_files::{FileContent, ManifestEntry, ManifestFile, read_manifest, rea
 use nunatak_store::{
     Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
 };
+use nunatak_table_metadata::view::ViewMetadata;
 use nunatak_table_metadata::{Snapshot, TableMetadata};
 use tokio::sync::Semaphore;
 
-use crate::{CatalogError, FileRights, Location, Result};
+use crate::{CatalogError, FileRights, Location, Result, Table};
 
 /// The most that a metadata file, a manifest list or a manifest may hold.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// Counted in bytes of JSON.
-const METADATA_CACHE_BYTES: u64 = 32 << 20;
+const METADATA_CACHE_BYTES: u64 = 64 << 20;
 /// Files held and parsed at once. Even a small one can expand to the limits.
 const CONCURRENT_PARSES: usize = 4;
 
@@ -88,7 +89,7 @@ impl Files {
 
     /// The objects that exist under the keys that `path` may mean.
     pub async fn find_all(&self, path: &str) -> Result<Vec<StoredFile>> {
-        let location = Location::parse(path)?;
+        let Ok(location) = Location::parse(path) else { return Ok(Vec::new()) };
         let bucket = match self.store.bucket(&location.bucket).await {
             Err(StoreError::NoSuchBucket) => return Ok(Vec::new()),
             bucket => bucket?,
@@ -127,6 +128,11 @@ impl Files {
         parsed.map_err(|error| invalid(&error))
     }
 
+    /// The table location that a metadata file states.
+    pub async fn location_in(&self, path: &str) -> Result<Location> {
+        Location::parse(&self.metadata(path).await?.location)
+    }
+
     pub(crate) async fn metadata(&self, path: &str) -> Result<Arc<TableMetadata>> {
         self.read_metadata(&self.find(path).await?).await
     }
@@ -142,6 +148,10 @@ impl Files {
         let parsed = self.parse(file, parse).await?;
         self.metadata.insert(key, parsed.clone());
         Ok(parsed.0)
+    }
+
+    pub(crate) async fn read_view(&self, file: &StoredFile) -> Result<ViewMetadata> {
+        self.parse(file, |bytes| Ok(ViewMetadata::parse(&gunzip(bytes)?)?)).await
     }
 
     pub(crate) async fn read_list(&self, list: &StoredFile) -> Result<Vec<ManifestFile>> {
@@ -227,25 +237,24 @@ impl Files {
         self.publish(location, writer, pin).await
     }
 
-    /// The file is born pinned, and keeps the encryption of the one before it.
+    /// The file is born pinned, under the table's encryption or else that of the file before it.
     pub(crate) async fn write_metadata(
         &self,
         location: &Location,
         metadata: &Arc<TableMetadata>,
-        previous: Option<&str>,
+        table: &Table,
         pin: Pin,
     ) -> Result<()> {
         let json = metadata.to_json();
         if json.len() as u64 > MAX_FILE_BYTES {
             return Err(CatalogError::Invalid("the table's metadata would be larger than 256 MiB".into()));
         }
-        let previous = match previous {
+        let previous = match &table.metadata_location {
             Some(path) => Some(self.find(path).await?),
             None => None,
         };
-        let object = self
-            .write(location, &json, previous.as_ref().and_then(StoredFile::encryption).as_ref(), Some(pin))
-            .await?;
+        let encryption = table.encryption.clone().or_else(|| previous.as_ref()?.encryption());
+        let object = self.write(location, &json, encryption.as_ref(), Some(pin)).await?;
         self.metadata
             .insert((location.to_string(), object.summary.etag), (metadata.clone(), json.len() as u64));
         previous

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use nunatak_files::{ManifestFile, Status};
+use nunatak_files::{DataFile, FileContent, ManifestContent, ManifestFile, Metrics, Status};
 use nunatak_meta::{MetaError, Txn, record};
 use nunatak_store::{Bucket, LiveFiles, Object, Pin, StoreError};
 use nunatak_table_metadata::{Snapshot, TableMetadata};
@@ -17,6 +17,8 @@ use crate::{
 
 /// Pins in flight at once. They share syncs.
 const CONCURRENT_PINS: usize = 512;
+/// The reserved id of a position delete's `file_path` column.
+const DELETED_PATH_FIELD: i32 = 2_147_483_546;
 
 /// What the author of a commit may do with objects. A table must not become a way to reach a file that its
 /// author could not read.
@@ -44,6 +46,25 @@ pub(crate) struct Named {
     bucket: Arc<Bucket>,
     key: String,
     etag: String,
+}
+
+impl Named {
+    pub fn address(&self) -> (&str, &str) {
+        (&self.bucket.name, &self.key)
+    }
+}
+
+/// The one data file that a position delete file or deletion vector is about, where its entry says so.
+pub fn delete_target(deletes: &DataFile) -> Option<String> {
+    let Metrics { lower_bounds, upper_bounds, .. } = &deletes.metrics;
+    let [lower, upper] =
+        [lower_bounds, upper_bounds].map(|bounds| bounds.iter().find(|(id, _)| *id == DELETED_PATH_FIELD));
+    let from_bounds = || String::from_utf8(lower.filter(|_| lower == upper)?.1.to_vec()).ok();
+    deletes
+        .referenced_data_file
+        .clone()
+        .or_else(from_bounds)
+        .filter(|_| deletes.content == FileContent::PositionDeletes)
 }
 
 impl From<&StoredFile> for Named {
@@ -79,6 +100,38 @@ impl Survey<'_> {
         meanings.into_iter().next().map(Some).ok_or_else(|| CatalogError::MissingFile(path.into()))
     }
 
+    /// As [`Self::name`] for data, delete and statistics files, which are checked only if the settings say so.
+    async fn content(&mut self, path: &str, stated: Option<i64>) -> Result<()> {
+        let is_checked = self.catalog.settings.check_files;
+        match (self.name(path).await.map(|file| file.map(|file| file.object.summary.size as i64)), stated) {
+            (Err(CatalogError::MissingFile(_)), _) if !is_checked => Ok(()),
+            (Ok(Some(size)), Some(stated)) if is_checked && size != stated => {
+                Err(CatalogError::Invalid(format!("the file {path} has {size} bytes, not {stated}")))
+            }
+            (named, _) => named.map(drop),
+        }
+    }
+
+    /// Deletes of a file that has been rewritten would leave their rows alive in its successor.
+    async fn require_live(&self, mut targets: HashSet<String>, manifests: &[ManifestFile]) -> Result<()> {
+        for manifest in manifests.iter().filter(|manifest| manifest.content == ManifestContent::Data) {
+            if targets.is_empty() {
+                break;
+            }
+            let entries = self.catalog.files.entries(manifest).await?;
+            entries
+                .iter()
+                .filter(|entry| entry.is_live())
+                .for_each(|entry| _ = targets.remove(&entry.file.path));
+        }
+        let refuse = |path| {
+            Err(CatalogError::Invalid(format!(
+                "position deletes name {path}, which is not live in the snapshot"
+            )))
+        };
+        targets.into_iter().next().map_or(Ok(()), refuse)
+    }
+
     async fn snapshot(&mut self, snapshot: &Snapshot, parent: Option<&Arc<Snapshot>>) -> Result<()> {
         let files = &self.catalog.files;
         let manifests = match &snapshot.manifest_list {
@@ -97,6 +150,7 @@ impl Survey<'_> {
         let mut replaced: Vec<&ManifestFile> =
             inherited.iter().filter(|manifest| !kept.contains(&manifest.path)).collect();
 
+        let mut targets = HashSet::new();
         for manifest in &manifests {
             let Some(file) = self.name(&manifest.path).await? else { continue };
             let entries = files.read_entries(&file, manifest).await?;
@@ -115,16 +169,19 @@ impl Survey<'_> {
                 }
             }
             for entry in entries.iter().filter(|entry| entry.is_live()) {
-                let size = self.name(&entry.file.path).await?.map(|file| file.object.summary.size);
-                if let Some(size) = size.filter(|size| *size as i64 != entry.file.size) {
-                    let (path, stated) = (&entry.file.path, entry.file.size);
-                    return Err(CatalogError::Invalid(format!(
-                        "the file {path} has {size} bytes, not {stated}"
-                    )));
+                self.content(&entry.file.path, Some(entry.file.size)).await?;
+                // A table that is registered, or a rewrite, may carry deletes that have long been dangling.
+                if entry.status == Status::Added && parent.is_some() && snapshot.operation() != "replace" {
+                    targets.extend(delete_target(&entry.file));
                 }
             }
         }
-        Ok(())
+        // Bounds may be cut short, and then name no file.
+        targets.retain(|path| {
+            self.catalog.settings.check_files
+                && path.rsplit('/').next().is_some_and(|name| name.contains('.'))
+        });
+        self.require_live(targets, &manifests).await
     }
 }
 
@@ -151,7 +208,7 @@ impl Catalog {
             survey.snapshot(snapshot, snapshot.parent_snapshot_id.and_then(|id| old?.snapshot(id))).await?;
         }
         for path in new.statistics_paths() {
-            survey.name(path).await?;
+            survey.content(path, None).await?;
         }
         for entry in &new.metadata_log {
             match survey.name(&entry.metadata_file).await {

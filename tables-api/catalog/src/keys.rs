@@ -4,6 +4,7 @@ use crate::{Location, TableId, TableName};
 
 pub const BUCKETS: u8 = b'B';
 pub const DUE: u8 = b'D';
+pub const RECEIPTS: u8 = b'I';
 
 pub fn bucket(name: &str) -> Vec<u8> {
     [&[BUCKETS], name.as_bytes()].concat()
@@ -38,6 +39,15 @@ fn by_id(space: u8, id: TableId) -> Vec<u8> {
 
 pub fn pointer(id: TableId) -> Vec<u8> {
     by_id(b'P', id)
+}
+
+pub fn view(id: TableId) -> Vec<u8> {
+    by_id(b'V', id)
+}
+
+/// What the rows that name the last files of a bucket's dropped views start with.
+pub fn view_remains(bucket: &str) -> Vec<u8> {
+    path('W', bucket, &[]).into()
 }
 
 pub fn dropped(id: TableId) -> Vec<u8> {

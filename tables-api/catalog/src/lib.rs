@@ -7,17 +7,21 @@ mod agenda;
 mod buckets;
 mod commit;
 mod create;
+mod draft;
 mod error;
 mod files;
 mod guard;
 mod keys;
 mod location;
+mod merge;
 mod names;
 mod namespaces;
 mod reach;
-mod rebase;
+mod receipts;
 mod settings;
+mod snapshot_files;
 mod tables;
+mod views;
 
 use std::sync::{Arc, Weak};
 
@@ -27,43 +31,62 @@ pub use nunatak_table_metadata as metadata;
 
 pub use agenda::{Cleanup, Due, JobOutcome, JobReport, Jobs, QueuedCleanup};
 pub use buckets::{Page, TableBucket};
-pub use commit::Turn;
+pub use commit::{Change, Swap, Turn};
 pub use create::Origin;
 pub use error::{CatalogError, Result};
 pub use files::{Contents, Files, StoredFile};
-pub use guard::{FileRights, Unrestricted};
+pub use guard::{FileRights, Unrestricted, delete_target};
 pub use location::Location;
+pub use merge::COMPACTION_MARK;
 pub use names::TableName;
 pub use namespaces::Namespace;
 pub use reach::Reach;
-pub use rebase::{COMPACTION_MARK, may_have_live_files};
+pub use receipts::{RECEIPT_LIFETIME, Receipt};
 pub use settings::{Compaction, MaintenanceSettings, OrphanRemoval, SnapshotExpiry};
-pub use tables::{Dropped, Loaded, Table, TableId};
+pub use snapshot_files::{SnapshotFiles, may_have_live_files};
+pub use tables::{Dropped, Kind, Loaded, Table, TableId};
+pub use views::View;
 
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// Whether a commit is refused for naming a data file that is missing here or has another size.
+    pub check_files: bool,
+}
+
+/// Clones share everything but the receipt.
+#[derive(Clone)]
 pub struct Catalog {
     pointers: Arc<dyn Meta>,
     store: Arc<Store>,
-    files: Files,
+    files: Arc<Files>,
     env: Env,
-    /// Queues the commits of one table, and the retries of other changes. For speed only.
-    table_turns: Turns,
-    retry_turns: Turns,
-    reach: reach::Cache,
-    agenda: agenda::Agenda,
+    settings: Settings,
+    /// These queue the commits of one table, resent requests, and the retries of other changes.
+    table_turns: Arc<Turns>,
+    receipt_turns: Arc<Turns>,
+    retry_turns: Arc<Turns>,
+    queues: Arc<commit::Queues>,
+    reach: Arc<reach::Cache>,
+    agenda: Arc<agenda::Agenda>,
+    receipt: Option<Receipt>,
 }
 
 impl Catalog {
     /// Opens the catalog, and has the store ask it before deleting a file that a table has named.
-    pub async fn open(pointers: Arc<dyn Meta>, store: Arc<Store>) -> Result<Arc<Self>> {
+    pub async fn open(pointers: Arc<dyn Meta>, store: Arc<Store>, settings: Settings) -> Result<Arc<Self>> {
         let catalog = Arc::new(Self {
-            agenda: agenda::Agenda::load(&*pointers).await?,
+            agenda: Arc::new(agenda::Agenda::load(&*pointers).await?),
             pointers,
-            files: Files::new(store.clone()),
+            files: Arc::new(Files::new(store.clone())),
             env: store.env().clone(),
             store,
-            table_turns: Turns::default(),
-            retry_turns: Turns::default(),
-            reach: reach::Cache::default(),
+            settings,
+            table_turns: Arc::default(),
+            receipt_turns: Arc::default(),
+            retry_turns: Arc::default(),
+            queues: Arc::default(),
+            reach: Arc::default(),
+            receipt: None,
         });
         catalog.store.guard_with(Arc::downgrade(&catalog) as Weak<dyn LiveFiles>);
         Ok(catalog)

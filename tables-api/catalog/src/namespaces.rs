@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nunatak_meta::record::{self, Versioned};
-use nunatak_meta::{KeyRange, Millis, Txn};
+use nunatak_meta::{KeyRange, Millis};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -20,6 +20,8 @@ pub struct Namespace {
     pub id: Uuid,
     pub created: Millis,
     pub properties: Properties,
+    #[serde(default)]
+    pub tags: Properties,
 }
 
 fn encode(namespace: &Namespace) -> Result<Vec<u8>> {
@@ -37,25 +39,30 @@ impl Catalog {
         bucket: &str,
         levels: &[String],
         properties: Properties,
+        tags: Properties,
     ) -> Result<()> {
         validate_namespace(levels)?;
         let mut retries = self.retry_turns.retries(&*self.pointers, bucket);
         loop {
-            let mut txn = Txn::new();
+            let mut txn = self.txn();
             txn.expect(keys::bucket(bucket), Some(self.bucket(bucket).await?.version));
             for depth in 1..=levels.len() {
                 let (key, is_last) = (keys::namespace(bucket, &levels[..depth]), depth == levels.len());
                 match self.pointers.get(&key).await? {
                     Some(_) if is_last => {
-                        return Err(CatalogError::Exists(format!("the namespace {}", levels.join("."))));
+                        return Err(CatalogError::Exists(format!(
+                            "Namespace already exists: {}",
+                            levels.join(".")
+                        )));
                     }
                     Some(_) => txn.expect_present(key),
                     None => {
-                        let properties = if is_last { properties.clone() } else { Properties::new() };
+                        let (properties, tags) =
+                            if is_last { (properties.clone(), tags.clone()) } else { Default::default() };
                         let (levels, id, created) =
                             (levels[..depth].to_vec(), self.new_uuid(), self.env.now());
                         txn.expect(&*key, None)
-                            .put(key, encode(&Namespace { levels, id, created, properties })?)
+                            .put(key, encode(&Namespace { levels, id, created, properties, tags })?)
                     }
                 };
             }
@@ -86,22 +93,20 @@ impl Catalog {
         self.page([keys::namespaces(bucket, parent), prefix.into()].concat(), after, limit, |_| true).await
     }
 
-    /// Returns the properties as they were.
+    /// Returns the properties as they were. `change` may run more than once, and may refuse.
     pub async fn update_namespace(
         &self,
         bucket: &str,
         levels: &[String],
-        set: &Properties,
-        remove: &[String],
+        change: impl Fn(&mut Namespace) -> Result<()>,
     ) -> Result<Properties> {
         let key = keys::namespace(bucket, levels);
         let mut retries = self.retry_turns.retries(&*self.pointers, &key);
         loop {
             let Versioned { record: mut namespace, version } = self.namespace(bucket, levels).await?;
             let before = namespace.properties.clone();
-            remove.iter().for_each(|name| drop(namespace.properties.remove(name)));
-            namespace.properties.extend(set.clone());
-            let mut txn = Txn::new();
+            change(&mut namespace)?;
+            let mut txn = self.txn();
             txn.expect(&*key, Some(version)).put(&*key, encode(&namespace)?);
             if retries.commit(txn).await? {
                 return Ok(before);
@@ -113,13 +118,16 @@ impl Catalog {
         let key = keys::namespace(bucket, levels);
         let mut retries = self.retry_turns.retries(&*self.pointers, &key);
         loop {
-            let mut txn = Txn::new();
+            let mut txn = self.txn();
             txn.expect(&*key, Some(self.namespace(bucket, levels).await?.version)).delete(&*key);
             for children in [keys::namespaces(bucket, levels), keys::table_names(bucket, Some(levels))]
                 .map(KeyRange::prefix)
             {
                 if !self.pointers.scan(&children, 1).await?.rows.is_empty() {
-                    return Err(CatalogError::NotEmpty(format!("the namespace {}", levels.join("."))));
+                    return Err(CatalogError::NotEmpty(format!(
+                        "Namespace {} is not empty",
+                        levels.join(".")
+                    )));
                 }
                 txn.expect_empty(children);
             }

@@ -1,9 +1,11 @@
 //! Table pointers: finding, listing, renaming, configuring and dropping tables.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, Millis, Txn};
+use nunatak_store::KeySource;
 use nunatak_table_metadata::TableMetadata;
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,20 @@ pub struct Table {
     pub modified: Millis,
     #[serde(default)]
     pub maintenance: MaintenanceSettings,
+    /// Whether a snapshot has ever overwritten or deleted rows. It outlasts that snapshot's expiry.
+    #[serde(default)]
+    pub(crate) has_row_changes: bool,
+    /// A resource policy's text.
+    #[serde(default)]
+    pub policy: Option<String>,
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+    /// For the files in its assigned folder, in place of the bucket's default.
+    #[serde(default)]
+    pub encryption: Option<KeySource>,
+    /// What Glue clients said about the table beyond its metadata location.
+    #[serde(default)]
+    pub glue: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Table {
@@ -58,8 +74,16 @@ pub struct Dropped {
     pub purge: bool,
 }
 
+/// What a name stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Table,
+    View,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NameRow {
+    pub kind: Kind,
     pub id: TableId,
     pub name: TableName,
 }
@@ -86,7 +110,7 @@ impl Catalog {
 
     pub async fn load(&self, table: Versioned<Table>) -> Result<Loaded> {
         let no_metadata =
-            || CatalogError::NoSuchTable(format!("{}, or its first metadata file,", table.name.local()));
+            || CatalogError::NoSuchTable(format!("{} has no metadata file yet", table.name.local()));
         let metadata_location = table.metadata_location.clone().ok_or_else(no_metadata)?;
         // The pointer's own file was valid, so trouble with it is ours and never the client's.
         let metadata = self.files.metadata(&metadata_location).await.map_err(|error| match error {
@@ -96,9 +120,18 @@ impl Catalog {
         Ok(Loaded { table, metadata_location, metadata })
     }
 
-    /// The tables of a namespace, or of a whole bucket, whose names start with `prefix`.
-    pub async fn list_tables(
+    /// The table whose location is exactly `location`.
+    pub async fn table_at(&self, location: &Location) -> Result<Option<Versioned<Table>>> {
+        match record::load::<Claim>(&*self.pointers, &keys::claim(location)).await? {
+            Some(claim) => self.table_by_id(claim.table).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The tables or views of a namespace, or of a whole bucket, whose names start with `prefix`.
+    pub async fn list(
         &self,
+        kind: Kind,
         bucket: &str,
         namespace: Option<&[String]>,
         prefix: &str,
@@ -108,27 +141,60 @@ impl Catalog {
         if let Some(levels) = namespace {
             self.namespace(bucket, levels).await?;
         }
-        let keep = |row: &NameRow| row.name.name.starts_with(prefix);
+        let keep = |row: &NameRow| row.kind == kind && row.name.name.starts_with(prefix);
         let Page { items, cursor } =
             self.page(keys::table_names(bucket, namespace), after, limit, keep).await?;
         Ok(Page { items: items.into_iter().map(|row| (row.id, row.name)).collect(), cursor })
     }
 
     pub(crate) fn new_token(&self) -> String {
-        hex::encode(self.env.random::<10>())
+        // Digits, because Glue's clients see it as a VersionId.
+        (self.env.random_u64() >> 1).to_string()
     }
 
     /// Adds to `txn` the taking of a free name in a namespace that exists.
-    pub(crate) async fn take_name(&self, txn: &mut Txn, id: TableId, name: &TableName) -> Result<()> {
+    pub(crate) async fn take_name(
+        &self,
+        txn: &mut Txn,
+        id: TableId,
+        name: &TableName,
+        kind: Kind,
+    ) -> Result<()> {
         name.validate()?;
         self.namespace(&name.bucket, &name.namespace).await?;
-        if self.pointers.get(&keys::table_name(name)).await?.is_some() {
-            return Err(CatalogError::Exists(format!("the table {}", name.local())));
+        if let Some(held) = self.holder_of_name(name).await? {
+            let same_name = if held == kind { "" } else { " with same name" };
+            return Err(CatalogError::Exists(format!(
+                "{held:?}{same_name} already exists: {}",
+                name.local()
+            )));
         }
         txn.expect_present(keys::namespace(&name.bucket, &name.namespace))
             .expect(keys::table_name(name), None);
-        txn.put(keys::table_name(name), record::encode(&NameRow { id, name: name.clone() }));
+        txn.put(keys::table_name(name), record::encode(&NameRow { kind, id, name: name.clone() }));
         Ok(())
+    }
+
+    pub async fn holder_of_name(&self, name: &TableName) -> Result<Option<Kind>> {
+        Ok(record::load::<NameRow>(&*self.pointers, &keys::table_name(name)).await?.map(|row| row.kind))
+    }
+
+    pub(crate) async fn move_name(
+        &self,
+        txn: &mut Txn,
+        id: TableId,
+        from: &TableName,
+        to: &TableName,
+        kind: Kind,
+    ) -> Result<()> {
+        if let Some(held) = self.holder_of_name(to).await? {
+            return Err(CatalogError::Exists(format!(
+                "Cannot rename {} to {}. {held:?} already exists",
+                from.local(),
+                to.local()
+            )));
+        }
+        self.take_name(txn.delete(keys::table_name(from)), id, to, kind).await
     }
 
     pub async fn rename_table(&self, table: &Table, to: &TableName, token: Option<&str>) -> Result<()> {
@@ -139,8 +205,8 @@ impl Catalog {
                 return Err(CatalogError::NoSuchTable(table.name.local()));
             }
             now.require_token(token)?;
-            let mut txn = Txn::new();
-            self.take_name(txn.delete(keys::table_name(&now.name)), now.id, to).await?;
+            let mut txn = self.txn();
+            self.move_name(&mut txn, now.id, &now.name, to, Kind::Table).await?;
             let renamed =
                 Table { name: to.clone(), token: self.new_token(), modified: self.env.now(), ..now };
             txn.expect(keys::pointer(table.id), Some(version))
@@ -151,15 +217,12 @@ impl Catalog {
         }
     }
 
-    pub async fn configure_table(
-        &self,
-        table: &Table,
-        change: impl Fn(&mut MaintenanceSettings),
-    ) -> Result<()> {
+    /// Changes a table's settings. `change` may run more than once, and may refuse.
+    pub async fn update_table(&self, table: &Table, change: impl Fn(&mut Table) -> Result<()>) -> Result<()> {
         let mut retries = self.retry_turns.retries(&*self.pointers, table.id);
         loop {
             let Versioned { record: mut now, version } = self.current(table).await?;
-            change(&mut now.maintenance);
+            change(&mut now)?;
             let mut txn = Txn::new();
             txn.expect(keys::pointer(table.id), Some(version))
                 .put(keys::pointer(table.id), record::encode(&now));
@@ -178,7 +241,7 @@ impl Catalog {
             let Versioned { record: table, version } = self.current(table).await?;
             table.require_token(token)?;
             let location = Location::parse(&table.location)?;
-            let mut txn = Txn::new();
+            let mut txn = self.txn();
             txn.expect(keys::pointer(id), Some(version)).delete(keys::pointer(id));
             txn.delete(keys::table_name(&table.name)).delete(keys::jobs(id));
             // An assigned folder stays claimed, so that deleting the table bucket knows whose files are in it.

@@ -1,39 +1,56 @@
-//! Asking the evaluator about table buckets, tables and the files that commits name. All routes use the actions
-//! and ARNs of S3 Tables.
+//! Asking the evaluator about table buckets, tables and the files that commits name. Every protocol uses the
+//! actions and ARNs of S3 Tables.
 
-use nunatak_auth::Access;
+use std::collections::BTreeMap;
+
 use nunatak_auth::policy::{Context, Kind as PolicyKind, Policy};
-use nunatak_catalog::{Catalog, CatalogError, FileRights, Table, TableBucket, TableId, TableName};
+use nunatak_auth::{Access, Caller, TableGrant};
+use nunatak_catalog::{Catalog, CatalogError, FileRights, Location, Table, TableBucket, TableId, TableName};
 use nunatak_meta::record::Versioned;
 use nunatak_store::config::Ownership;
-use nunatak_store::{Bucket, Object};
+use nunatak_store::{Bucket, KeySource, Object};
 
-use crate::{Call, Error, Result};
+use crate::{Call, Error, Kind, Result, TablesFront};
 
 pub const READ_TABLE: &[&str] = &["GetTableMetadataLocation", "GetTableData"];
 pub const WRITE_TABLE: &[&str] = &["UpdateTableMetadataLocation", "GetTableData", "PutTableData"];
 
-#[derive(Default, Clone, Copy)]
-struct Keys<'a> {
-    namespace: Option<&'a [String]>,
-    table: Option<&'a str>,
+pub type Tags = BTreeMap<String, String>;
+
+/// What a request is about, for the evaluator.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub bucket: &'a TableBucket,
+    pub namespace: Option<&'a [String]>,
+    /// Of a table or a view, whether or not it exists.
+    pub name: Option<&'a str>,
+    pub table: Option<&'a Table>,
+    pub request_tags: Option<&'a Tags>,
 }
 
-impl Context for Keys<'_> {
-    fn values(&self, key: &str) -> Option<Vec<String>> {
-        match key {
-            "s3tables:namespace" => Some(vec![self.namespace?.join(".")]),
-            "s3tables:tablename" => Some(vec![self.table?.into()]),
-            _ => None,
-        }
+impl<'a> Subject<'a> {
+    pub fn bucket(bucket: &'a TableBucket) -> Self {
+        Self { bucket, namespace: None, name: None, table: None, request_tags: None }
+    }
+
+    pub fn named(bucket: &'a TableBucket, name: &'a TableName, table: Option<&'a Table>) -> Self {
+        Self { namespace: Some(&name.namespace), name: Some(&name.name), table, ..Self::bucket(bucket) }
     }
 }
 
-struct ObjectKeys<'a>(Option<&'a Object>);
-
-impl Context for ObjectKeys<'_> {
+impl Context for Subject<'_> {
     fn values(&self, key: &str) -> Option<Vec<String>> {
-        Some(vec![self.0?.detail.attributes.tags.get(key.strip_prefix("s3:existingobjecttag/")?)?.clone()])
+        let value = match key.split_once('/').unwrap_or((key, "")) {
+            ("s3tables:namespace", _) => &self.namespace?.join("."),
+            ("s3tables:tablename", _) => self.name?,
+            ("s3tables:tablebuckettag", tag) => self.bucket.tags.get(tag)?,
+            ("aws:resourcetag", tag) if self.name.is_some() => self.table?.tags.get(tag)?,
+            ("aws:resourcetag", tag) => self.bucket.tags.get(tag)?,
+            ("aws:requesttag", tag) => self.request_tags?.get(tag)?,
+            ("aws:tagkeys", _) => return Some(self.request_tags?.keys().cloned().collect()),
+            _ => return None,
+        };
+        Some(vec![value.into()])
     }
 }
 
@@ -47,33 +64,110 @@ pub fn bucket_name(text: &str) -> Result<&str> {
         .ok_or_else(|| Error::invalid(format!("{text} is not a table bucket's ARN")))
 }
 
+/// What S3 needs to know about an object in a table's assigned folder.
+#[derive(Default)]
+pub struct FolderRules {
+    /// The caller's rights on the table's data, which hold for its files too.
+    pub grant: Option<TableGrant>,
+    pub encryption: Option<KeySource>,
+}
+
+impl TablesFront {
+    fn arn(&self, owner: &str, bucket: &str) -> String {
+        format!("arn:aws:s3tables:{}:{owner}:bucket/{bucket}", self.settings.region)
+    }
+
+    /// The table bucket's policy and the table's both count: either may allow, and either may deny.
+    fn require(&self, caller: &Caller, actions: &[&str], subject: Subject<'_>) -> Result<()> {
+        let mut resource = self.arn(&subject.bucket.owner, &subject.bucket.name);
+        if subject.name.is_some() {
+            resource += &subject.table.map_or("/table/*".into(), |table| format!("/table/{}", table.id));
+        }
+        let texts = [subject.bucket.policy.as_ref(), subject.table.and_then(|table| table.policy.as_ref())];
+        let policies = texts.into_iter().flatten().map(|text| Policy::parse(text, PolicyKind::Resource));
+        let policies = policies
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|error| Error::new(Kind::Internal, error.to_string()))?;
+        for action in actions.iter().map(|action| format!("s3tables:{action}")) {
+            let under = |policy| Access {
+                policy,
+                keys: &subject,
+                ..Access::new(&action, &resource, &subject.bucket.owner)
+            };
+            let denying = policies.iter().find(|policy| caller.is_explicitly_denied(&under(Some(policy))));
+            let deciding =
+                denying.or_else(|| policies.iter().find(|policy| caller.may(&under(Some(policy)))));
+            caller.require(&under(deciding))?;
+        }
+        Ok(())
+    }
+
+    pub async fn folder_rules(
+        &self,
+        caller: &Caller,
+        bucket: &str,
+        key: &str,
+    ) -> Result<FolderRules, CatalogError> {
+        let folder =
+            Location { bucket: bucket.into(), key: key.split('/').next().unwrap_or_default().into() };
+        let table = if folder.is_assigned_in(bucket) { self.catalog.table_at(&folder).await? } else { None };
+        let Some(table) = table.filter(|table| table.name.bucket == bucket) else {
+            return Ok(FolderRules::default());
+        };
+        let table_bucket = self.catalog.bucket(bucket).await?;
+        let may = |action| {
+            self.require(caller, &[action], Subject::named(&table_bucket, &table.name, Some(&table))).is_ok()
+        };
+        let grant = (caller.principal.is_some() && may("GetTableData")).then(|| TableGrant {
+            table: Some(table.id.into_bytes()),
+            bucket: bucket.into(),
+            prefix: folder.folder(),
+            may_write: may("PutTableData"),
+            is_assigned: true,
+        });
+        Ok(FolderRules { grant, encryption: table.record.encryption })
+    }
+}
+
 impl Call<'_> {
     pub(crate) fn catalog(&self) -> &Catalog {
-        &self.front.catalog
+        self.with_receipt.as_ref().unwrap_or(&self.front.catalog)
     }
 
     pub(crate) fn arn(&self, owner: &str, bucket: &str) -> String {
-        format!("arn:aws:s3tables:{}:{owner}:bucket/{bucket}", self.front.settings.region)
+        self.front.arn(owner, bucket)
     }
 
     pub(crate) fn table_arn(&self, bucket: &TableBucket, id: TableId) -> String {
         format!("{}/table/{id}", self.arn(&bucket.owner, &bucket.name))
     }
 
-    fn require(&self, actions: &[&str], resource: &str, owner: &str, keys: Keys<'_>) -> Result<()> {
-        let require = |action| {
-            self.caller.require(&Access {
-                keys: &keys,
-                ..Access::new(&format!("s3tables:{action}"), resource, owner)
-            })
-        };
-        Ok(actions.iter().try_for_each(require)?)
+    pub(crate) fn require(&self, actions: &[&str], subject: Subject<'_>) -> Result<()> {
+        if subject.bucket.metrics.is_some() {
+            let (bucket, table, caller) = (&subject.bucket.name, subject.name, self.principal.arn());
+            tracing::info!(target: "nunatak::requests", bucket, table, caller, ?actions, "table bucket request");
+        }
+        self.front.require(&self.caller, actions, subject)
+    }
+
+    /// No resource policy can lock its owner's root out of changing it.
+    pub(crate) fn require_for_policy(&self, action: &str, subject: Subject<'_>) -> Result<()> {
+        if self.principal.is_root_of(&subject.bucket.owner) {
+            Ok(())
+        } else {
+            self.require(&[action], subject)
+        }
     }
 
     /// For actions on the caller's own account: creating and listing table buckets.
     pub(crate) fn require_in_account(&self, action: &str, bucket: &str) -> Result<&str> {
         let account = self.principal.account();
-        self.require(&[action], &self.arn(account, bucket), account, Keys::default()).map(|()| account)
+        self.caller.require(&Access::new(
+            &format!("s3tables:{action}"),
+            &self.arn(account, bucket),
+            account,
+        ))?;
+        Ok(account)
     }
 
     pub(crate) fn require_on_bucket(
@@ -82,33 +176,18 @@ impl Call<'_> {
         bucket: &TableBucket,
         namespace: Option<&[String]>,
     ) -> Result<()> {
-        self.require(
-            &[action],
-            &self.arn(&bucket.owner, &bucket.name),
-            &bucket.owner,
-            Keys { namespace, table: None },
-        )
+        self.require(&[action], Subject { namespace, ..Subject::bucket(bucket) })
     }
 
-    /// `id` is `None` for a table that does not exist.
+    /// `table` is `None` for a view, and for a table that does not exist.
     pub(crate) fn require_on_table(
         &self,
         actions: &[&str],
         bucket: &TableBucket,
         name: &TableName,
-        id: Option<TableId>,
+        table: Option<&Table>,
     ) -> Result<()> {
-        let resource = format!(
-            "{}/table/{}",
-            self.arn(&bucket.owner, &bucket.name),
-            id.map_or("*".into(), |id| id.to_string())
-        );
-        self.require(
-            actions,
-            &resource,
-            &bucket.owner,
-            Keys { namespace: Some(&name.namespace), table: Some(&name.name) },
-        )
+        self.require(actions, Subject::named(bucket, name, table))
     }
 
     pub(crate) fn require_to_create(&self, bucket: &TableBucket, name: &TableName) -> Result<()> {
@@ -125,7 +204,7 @@ impl Call<'_> {
     ) -> Result<Versioned<Table>> {
         let found = self.catalog().table(name).await;
         match &found {
-            Ok(table) => self.require_on_table(actions, bucket, name, Some(table.id))?,
+            Ok(table) => self.require_on_table(actions, bucket, name, Some(table))?,
             Err(CatalogError::NoSuchTable(_))
                 if self.require_on_bucket("ListTables", bucket, Some(&name.namespace)).is_err() =>
             {
@@ -135,8 +214,21 @@ impl Call<'_> {
         }
         Ok(found?)
     }
+}
 
-    fn may_on_object(&self, action: &str, bucket: &Bucket, key: &str, object: Option<&Object>) -> bool {
+/// A caller's rights on the objects that it names in a commit.
+pub struct ObjectRights(pub Caller);
+
+struct ObjectKeys<'a>(Option<&'a Object>);
+
+impl Context for ObjectKeys<'_> {
+    fn values(&self, key: &str) -> Option<Vec<String>> {
+        Some(vec![self.0?.detail.attributes.tags.get(key.strip_prefix("s3:existingobjecttag/")?)?.clone()])
+    }
+}
+
+impl ObjectRights {
+    fn may(&self, action: &str, bucket: &Bucket, key: &str, object: Option<&Object>) -> bool {
         let Ok(policy) =
             bucket.config.policy.as_ref().map(|text| Policy::parse(text, PolicyKind::Resource)).transpose()
         else {
@@ -144,10 +236,10 @@ impl Call<'_> {
         };
         let writer = object.filter(|_| bucket.config.ownership != Some(Ownership::BucketOwnerEnforced));
         let owner = writer.map_or(&*bucket.owner, |object| &object.summary.owner);
-        // Only the bucket's own account gains by its policy here, so a public bucket is never claimed by a stranger.
-        let policy_may_allow = owner == bucket.owner && self.principal.account() == bucket.owner;
+        // Only the bucket's own account gains by its policy here, so a stranger never pins a public bucket's files.
+        let policy_may_allow = owner == bucket.owner && self.0.account() == Some(&bucket.owner);
         let resource = format!("arn:aws:s3:::{}/{key}", bucket.name);
-        self.caller.may(&Access {
+        self.0.may(&Access {
             policy: policy.as_ref(),
             policy_may_allow,
             keys: &ObjectKeys(object),
@@ -156,15 +248,14 @@ impl Call<'_> {
     }
 }
 
-impl FileRights for Call<'_> {
+impl FileRights for ObjectRights {
     fn may_read(&self, bucket: &Bucket, key: &str, object: &Object) -> bool {
-        self.may_on_object("s3:GetObject", bucket, key, Some(object))
+        self.may("s3:GetObject", bucket, key, Some(object))
     }
 
     fn may_own(&self, bucket: &Bucket, prefix: &str) -> bool {
-        let everything = format!("{prefix}*");
         ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]
             .iter()
-            .all(|action| self.may_on_object(action, bucket, &everything, None))
+            .all(|action| self.may(action, bucket, &format!("{prefix}*"), None))
     }
 }

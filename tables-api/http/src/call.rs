@@ -1,5 +1,7 @@
 //! A JSON request: who sent it, and what it says.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
@@ -8,11 +10,13 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use nunatak_auth::{AuthError, Caller, Connection, Principal, Query, RequestBody, Signature};
+use nunatak_catalog::Catalog;
 use nunatak_meta::Millis;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::access::ObjectRights;
 use crate::{Error, Kind, Result, TablesFront};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -71,6 +75,10 @@ pub struct Call<'a> {
     pub parts: Parts,
     pub query: Query,
     pub body: Bytes,
+    pub(crate) rights: Arc<ObjectRights>,
+    /// For a request with an idempotency key: the catalog that records it, and whether it has already landed.
+    pub(crate) with_receipt: Option<Catalog>,
+    pub(crate) is_replay: bool,
 }
 
 impl TablesFront {
@@ -92,7 +100,18 @@ impl TablesFront {
         };
         let caller =
             Caller::new(Some(principal.clone()), connection, &parts.headers, self.catalog.env().now());
-        Ok(Call { front: self, principal, caller, parts, query, body })
+        let rights = Arc::new(ObjectRights(caller.clone()));
+        Ok(Call {
+            front: self,
+            principal,
+            caller,
+            parts,
+            query,
+            body,
+            rights,
+            with_receipt: None,
+            is_replay: false,
+        })
     }
 }
 

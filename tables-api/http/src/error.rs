@@ -14,12 +14,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Invalid,
+    IllegalArgument,
     Contradictory,
     Unauthenticated,
     Forbidden,
     NoSuchBucket,
     NoSuchNamespace,
     NoSuchTable,
+    NoSuchView,
+    NoSuchFunction,
+    NoSuchPlan,
+    NoSuchPlanTask,
     NotFound,
     Exists,
     NotEmpty,
@@ -29,6 +34,12 @@ pub enum Kind {
     Internal,
     /// Never a 409 or a 503, after which clients delete files that the table may now need.
     CommitStateUnknown,
+}
+
+impl Kind {
+    pub(crate) fn is_missing(self) -> bool {
+        matches!(self, Self::NoSuchBucket | Self::NoSuchNamespace | Self::NoSuchTable | Self::NotFound)
+    }
 }
 
 #[derive(Debug)]
@@ -62,12 +73,17 @@ impl Error {
     pub fn to_rest(&self) -> Response {
         let (status, name) = match self.kind {
             Kind::Invalid => (400, "BadRequestException"),
+            Kind::IllegalArgument => (400, "IllegalArgumentException"),
             Kind::Contradictory => (422, "UnprocessableEntityException"),
             Kind::Unauthenticated => (401, "NotAuthorizedException"),
             Kind::Forbidden => (403, "ForbiddenException"),
             Kind::NoSuchBucket => (404, "NoSuchWarehouseException"),
             Kind::NoSuchNamespace => (404, "NoSuchNamespaceException"),
             Kind::NoSuchTable => (404, "NoSuchTableException"),
+            Kind::NoSuchView => (404, "NoSuchViewException"),
+            Kind::NoSuchFunction => (404, "NoSuchFunctionException"),
+            Kind::NoSuchPlan => (404, "NoSuchPlanIdException"),
+            Kind::NoSuchPlanTask => (404, "NoSuchPlanTaskException"),
             Kind::NotFound => (404, "NotFoundException"),
             Kind::Exists => (409, "AlreadyExistsException"),
             Kind::NotEmpty => (409, "NamespaceNotEmptyException"),
@@ -82,17 +98,15 @@ impl Error {
 
     pub fn to_s3tables(&self) -> Response {
         let (status, name) = match self.kind {
-            Kind::Invalid | Kind::Contradictory => (400, "BadRequestException"),
             Kind::Unauthenticated => (403, "ForbiddenException"),
             Kind::Forbidden => (403, "AccessDeniedException"),
-            Kind::NoSuchBucket | Kind::NoSuchNamespace | Kind::NoSuchTable | Kind::NotFound => {
-                (404, "NotFoundException")
-            }
+            kind if kind.is_missing() => (404, "NotFoundException"),
             Kind::Exists | Kind::NotEmpty | Kind::Conflict => (409, "ConflictException"),
             Kind::NotImplemented => (501, "NotImplemented"),
             Kind::Unavailable | Kind::Internal | Kind::CommitStateUnknown => {
                 (500, "InternalServerErrorException")
             }
+            _ => (400, "BadRequestException"),
         };
         let mut response = json_response(status, &json!({ "message": self.message }));
         response.headers_mut().insert("x-amzn-errortype", HeaderValue::from_static(name));
@@ -125,6 +139,7 @@ impl From<CatalogError> for Error {
             CatalogError::NoSuchBucket(_) => Kind::NoSuchBucket,
             CatalogError::NoSuchNamespace(_) => Kind::NoSuchNamespace,
             CatalogError::NoSuchTable(_) => Kind::NoSuchTable,
+            CatalogError::NoSuchView(_) => Kind::NoSuchView,
             CatalogError::Exists(_) => Kind::Exists,
             CatalogError::NotEmpty(_) => Kind::NotEmpty,
             CatalogError::Conflict(_) => Kind::Conflict,

@@ -1,11 +1,13 @@
-//! Translations of one catalog: the Iceberg REST catalog, the S3 Tables API, and Nunatak's own table routes.
+//! Translations of one catalog: the Iceberg REST catalog, the S3 Tables API, Glue, and Nunatak's own table routes.
 
 mod access;
 mod call;
 mod error;
+mod glue;
 mod own;
 mod rest;
 mod s3tables;
+mod tags;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use nunatak_auth::Directory;
 use nunatak_catalog::Catalog;
 use nunatak_maintenance::Maintenance;
 
+pub use access::FolderRules;
 pub use call::{Call, Request, Response, json_response};
 pub use error::{Error, Kind, Result};
 

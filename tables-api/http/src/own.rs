@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use nunatak_catalog::metadata::{MAIN_BRANCH, Requirement, SnapshotRef, Update};
-use nunatak_catalog::{CatalogError, JobOutcome, JobReport, Jobs, Loaded, Table, TableBucket, TableName};
+use nunatak_catalog::{
+    CatalogError, Change, JobOutcome, JobReport, Jobs, Kind, Loaded, Table, TableBucket, TableName,
+};
 use nunatak_meta::record::Versioned;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -32,7 +34,7 @@ impl Call<'_> {
 async fn names_in(call: &Call<'_>, bucket: &TableBucket) -> Result<impl Iterator<Item = TableName>> {
     Ok(call
         .catalog()
-        .list_tables(&bucket.name, None, "", None, usize::MAX)
+        .list(Kind::Table, &bucket.name, None, "", None, usize::MAX)
         .await?
         .items
         .into_iter()
@@ -158,13 +160,9 @@ async fn rollback(call: &Call<'_>, loaded: &Loaded) -> Result<Response> {
         ..metadata.refs.get(MAIN_BRANCH).cloned().unwrap_or(SnapshotRef::branch(snapshot_id))
     };
     let unmoved = Requirement::RefSnapshotId { ref_name: MAIN_BRANCH.into(), snapshot_id: previous };
+    let update = Update::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference };
     call.catalog()
-        .commit(
-            &loaded.table,
-            &[unmoved],
-            &[Update::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference }],
-            call,
-        )
+        .commit(&loaded.table, Change::new(vec![unmoved], vec![update], call.rights.clone()))
         .await?;
     ok(&json!({ "previous_snapshot_id": previous, "current_snapshot_id": snapshot_id }))
 }

@@ -90,12 +90,7 @@ pub async fn run_queued(catalog: &Catalog, table: &Table) -> Result<usize> {
             return Ok(deleted);
         }
         let mut all = Cleanup::default();
-        for Cleanup { manifest_lists, manifests, files } in queued.iter().map(|queued| queued.cleanup.clone())
-        {
-            all.manifest_lists.extend(manifest_lists);
-            all.manifests.extend(manifests);
-            all.files.extend(files);
-        }
+        queued.iter().for_each(|queued| all.extend(queued.cleanup.clone()));
         let loaded = catalog.load(catalog.current(table).await?).await?;
         if may_delete_files(&loaded.metadata) {
             let mut sweeper = Sweeper {

@@ -1,9 +1,10 @@
 //! Snapshot expiry. The commit that removes snapshots also queues their files for clean-up.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use nunatak_catalog::metadata::{Expiry, Requirement, Retention, TableMetadata, Update, expirable};
-use nunatak_catalog::{Cleanup, Result, SnapshotExpiry, Table, Unrestricted};
+use nunatak_catalog::{Change, Cleanup, Result, SnapshotExpiry, Table, Unrestricted};
 use nunatak_meta::Millis;
 
 use crate::{Findings, Maintenance, Settings, Trigger, cleanup};
@@ -79,7 +80,7 @@ pub async fn run(
                 snapshot_id: Some(reference.snapshot_id),
             })
             .collect();
-        turn.commit(&requirements, &updates, &cleanup, &Unrestricted).await?;
+        turn.commit(&Change { requirements, updates, cleanup, rights: Arc::new(Unrestricted) }).await?;
     };
     let deleted = cleanup::run_queued(catalog, table).await?;
     findings.summary = format!("expired {expired} snapshots and deleted {deleted} files");

@@ -19,6 +19,7 @@ use nunatak_meta::Millis;
 use tokio::sync::Mutex;
 
 const TICK: Duration = Duration::from_millis(250);
+const TICKS_BETWEEN_RECEIPT_SWEEPS: u64 = 2400;
 /// A table that is never quiet gets its turn after this many quiet periods.
 const PATIENCE: Millis = 6;
 const RETRY_AFTER: Millis = 5 * 60 * 1000;
@@ -80,7 +81,12 @@ impl Maintenance {
 
     /// Runs due work until the future is dropped.
     pub async fn run(&self) {
-        loop {
+        for tick in 0u64.. {
+            if tick % TICKS_BETWEEN_RECEIPT_SWEEPS == 0
+                && let Err(error) = self.catalog.expire_receipts().await
+            {
+                tracing::error!(%error, "old receipts were not removed");
+            }
             self.run_due().await;
             tokio::time::sleep(TICK).await;
         }

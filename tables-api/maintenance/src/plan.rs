@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use nunatak_catalog::metadata::{Snapshot, TableMetadata};
-use nunatak_catalog::{Catalog, CatalogError, Result, may_have_live_files};
+use nunatak_catalog::{Catalog, CatalogError, Result, delete_target, may_have_live_files};
 use nunatak_files::{
-    DataFile, FileContent, ManifestContent, ManifestEntry, ManifestFile, Metrics, PartitionValue,
-    normalize_partitions,
+    FileContent, ManifestContent, ManifestEntry, ManifestFile, PartitionValue, normalize_partitions,
 };
 
-/// The reserved id of a position delete's `file_path` column.
-const DELETED_PATH_FIELD: i32 = 2_147_483_546;
 /// Bounds the memory and the manifest entries of one rewrite.
 const MAX_GROUP_FILES: usize = 5000;
 /// Below this size a file is cheap enough to rewrite again and again.
@@ -56,7 +53,7 @@ impl Deletes {
             for entry in live_entries(catalog, table, manifest).await? {
                 let is_equality = entry.file.content == FileContent::EqualityDeletes;
                 let reach = entry.sequence_number - i64::from(is_equality);
-                let highest = match only_path(&entry.file).filter(|_| !is_equality) {
+                let highest = match delete_target(&entry.file) {
                     Some(path) => deletes.by_path.entry(path).or_insert(reach),
                     None if is_global => deletes.everywhere.get_or_insert(reach),
                     None => {
@@ -76,14 +73,6 @@ impl Deletes {
             [self.by_path.get(&entry.file.path), self.by_partition.get(&partition), self.everywhere.as_ref()];
         scopes.into_iter().flatten().any(|reach| entry.sequence_number <= *reach)
     }
-}
-
-fn only_path(deletes: &DataFile) -> Option<String> {
-    let Metrics { lower_bounds, upper_bounds, .. } = &deletes.metrics;
-    let [lower, upper] =
-        [lower_bounds, upper_bounds].map(|bounds| bounds.iter().find(|(id, _)| *id == DELETED_PATH_FIELD));
-    let from_bounds = || String::from_utf8(lower.filter(|_| lower == upper)?.1.to_vec()).ok();
-    deletes.referenced_data_file.clone().or_else(from_bounds)
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,22 +1,17 @@
 //! Committing rewritten files as a `replace` snapshot on whatever the main branch has become.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use nunatak_catalog::metadata::{MAIN_BRANCH, Requirement, Snapshot, SnapshotRef, Update};
 use nunatak_catalog::{
-    COMPACTION_MARK, Catalog, CatalogError, Cleanup, Loaded, Location, Result, Unrestricted,
+    COMPACTION_MARK, Catalog, CatalogError, Change, Loaded, Result, SnapshotFiles, Unrestricted,
     may_have_live_files,
 };
-use nunatak_files::{
-    DataFile, ListHeader, ManifestContent, ManifestEntry, ManifestFile, ManifestHeader, Status,
-    write_manifest, write_manifest_list,
-};
-use nunatak_store::KeySource;
+use nunatak_files::{DataFile, ManifestContent, ManifestEntry, ManifestFile, Status};
 use serde_json::json;
 
 use crate::plan::{Deletes, Input, live_entries};
-
-const ENTRIES_PER_MANIFEST: usize = 5000;
 
 pub struct Rewritten {
     pub spec_id: i32,
@@ -69,7 +64,9 @@ pub async fn commit(catalog: &Catalog, planned: &Loaded, batch: &[Rewritten]) ->
     }
 
     let snapshot_id = (catalog.env().random_u64() >> 1) as i64;
-    let sequence_number = if table.format_version == 1 { 0 } else { table.last_sequence_number + 1 };
+    let (like, mut written) = (parent.manifest_list.as_deref().unwrap_or_default(), Vec::new());
+    let mut files = SnapshotFiles::new(catalog, table, snapshot_id, like, &mut written).await?;
+    let sequence_number = files.sequence_number;
     let rewrites = || landed.iter().map(|position| &batch[*position]);
     let replaced: HashSet<&str> =
         rewrites().flat_map(|rewritten| &rewritten.inputs).map(|input| &*input.path).collect();
@@ -92,16 +89,12 @@ pub async fn commit(catalog: &Catalog, planned: &Loaded, batch: &[Rewritten]) ->
         opened.entry(*spec_id).or_default().push(entry);
     }
 
-    let encryption =
-        catalog.files().find(parent.manifest_list.as_deref().unwrap_or_default()).await?.encryption();
-    let mut writer =
-        SnapshotFiles { catalog, head: &head, snapshot_id, sequence_number, encryption, written: Vec::new() };
     let committed = async {
         let mut snapshot = json!({
             "snapshot-id": snapshot_id,
             "parent-snapshot-id": parent.snapshot_id,
             "timestamp-ms": catalog.env().now().max(parent.timestamp_ms),
-            "manifest-list": writer.write(parent, opened, kept).await?,
+            "manifest-list": write_files(&mut files, parent, opened, kept).await?,
             "summary": summary(parent, &rewrites().collect::<Vec<_>>()),
             "schema-id": table.current_schema_id,
         });
@@ -125,11 +118,11 @@ pub async fn commit(catalog: &Catalog, planned: &Loaded, batch: &[Rewritten]) ->
             },
             Requirement::CurrentSchemaId { current_schema_id: table.current_schema_id },
         ];
-        turn.commit(&requirements, &updates, &Cleanup::default(), &Unrestricted).await
+        turn.commit(&Change::new(requirements.into(), updates.into(), Arc::new(Unrestricted))).await
     };
     let outcome = committed.await;
     if outcome.is_err() {
-        catalog.files().discard(&writer.written).await;
+        catalog.files().discard(&written).await;
     }
     outcome.map(|_| landed)
 }
@@ -189,71 +182,21 @@ fn summary(parent: &Snapshot, rewrites: &[&Rewritten]) -> BTreeMap<String, Strin
         .collect()
 }
 
-struct SnapshotFiles<'a> {
-    catalog: &'a Catalog,
-    head: &'a Loaded,
-    snapshot_id: i64,
-    sequence_number: i64,
-    encryption: Option<KeySource>,
-    written: Vec<String>,
-}
-
-impl SnapshotFiles<'_> {
-    fn new_location(&self, prefix: &str) -> Result<Location> {
-        Ok(Location::parse(&self.head.table.location)?
-            .join(&format!("metadata/{prefix}{}.avro", self.catalog.new_uuid())))
+/// Writes the manifests and their list, and returns the list's path.
+async fn write_files(
+    files: &mut SnapshotFiles<'_>,
+    parent: &Snapshot,
+    entries: BTreeMap<i32, Vec<ManifestEntry>>,
+    kept: Vec<ManifestFile>,
+) -> Result<String> {
+    let mut manifests = Vec::new();
+    for (spec_id, mut entries) in entries {
+        // The records of what was removed go in manifests of their own, which the next snapshot drops.
+        entries.sort_by(|a, b| (a.is_live(), &a.file.partition).cmp(&(b.is_live(), &b.file.partition)));
+        let (removed, live) = entries.split_at(entries.partition_point(|entry| !entry.is_live()));
+        manifests.extend(files.data_manifests(spec_id, live).await?);
+        manifests.extend(files.data_manifests(spec_id, removed).await?);
     }
-
-    async fn store(&mut self, location: &Location, bytes: &[u8]) -> Result<()> {
-        self.written.push(location.to_string());
-        self.catalog.files().write(location, bytes, self.encryption.as_ref(), None).await.map(drop)
-    }
-
-    /// Writes the manifests and their list, and returns the list's path.
-    async fn write(
-        &mut self,
-        parent: &Snapshot,
-        entries: BTreeMap<i32, Vec<ManifestEntry>>,
-        kept: Vec<ManifestFile>,
-    ) -> Result<String> {
-        let (table, snapshot_id, sequence_number) =
-            (self.head.metadata.clone(), self.snapshot_id, self.sequence_number);
-        let (schema, schema_json) = (table.current_schema().to_iceberg()?, table.current_schema().to_json());
-        let mut manifests = Vec::new();
-        for (spec_id, mut entries) in entries {
-            let spec_fields_json = table.spec(spec_id).map(|spec| spec.fields_json()).unwrap_or_default();
-            let header = ManifestHeader {
-                format_version: table.format_version,
-                content: ManifestContent::Data,
-                schema_json: &schema_json,
-                schema: &schema,
-                spec_id,
-                spec_fields_json: &spec_fields_json,
-                snapshot_id,
-                sequence_number,
-            };
-            // The records of what was removed go in manifests of their own, which the next snapshot drops.
-            entries.sort_by(|a, b| (a.is_live(), &a.file.partition).cmp(&(b.is_live(), &b.file.partition)));
-            let (removed, live) = entries.split_at(entries.partition_point(|entry| !entry.is_live()));
-            let chunks: Vec<_> =
-                live.chunks(ENTRIES_PER_MANIFEST).chain(removed.chunks(ENTRIES_PER_MANIFEST)).collect();
-            for chunk in chunks {
-                let location = self.new_location("")?;
-                let (bytes, manifest) = write_manifest(&header, &location.to_string(), chunk)?;
-                self.store(&location, &bytes).await?;
-                manifests.push(manifest);
-            }
-        }
-        manifests.extend(kept);
-        let parent_snapshot_id = Some(parent.snapshot_id);
-        let header = ListHeader {
-            format_version: table.format_version,
-            snapshot_id,
-            parent_snapshot_id,
-            sequence_number,
-            first_row_id: None,
-        };
-        let list = self.new_location(&format!("snap-{snapshot_id}-"))?;
-        self.store(&list, &write_manifest_list(&header, &manifests)?).await.map(|()| list.to_string())
-    }
+    manifests.extend(kept);
+    Ok(files.list(Some(parent.snapshot_id), manifests).await?.0)
 }

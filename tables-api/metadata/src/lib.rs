@@ -17,6 +17,7 @@ mod snapshot;
 mod tests;
 mod types;
 mod update;
+pub mod view;
 
 pub use commit::commit;
 pub use create::{NewTable, create};

@@ -46,13 +46,18 @@ impl Requirement {
                 failed(format!("UUID does not match: expected {uuid}, found {}", table.table_uuid))
             }
             Self::RefSnapshotId { ref_name, snapshot_id } => {
-                match (*snapshot_id, table.refs.get(ref_name).map(|found| found.snapshot_id)) {
+                let held = table.refs.get(ref_name);
+                let kind =
+                    if held.is_some_and(|held| held.kind == crate::RefKind::Tag) { "tag" } else { "branch" };
+                match (*snapshot_id, held.map(|held| held.snapshot_id)) {
                     (None, None) => Ok(()),
-                    (None, Some(_)) => failed(format!("ref {ref_name} was created concurrently")),
+                    (None, Some(_)) => failed(format!("{kind} {ref_name} was created concurrently")),
                     (Some(expected), None) => {
-                        failed(format!("ref {ref_name} is missing: expected id {expected}"))
+                        failed(format!("branch or tag {ref_name} is missing, expected {expected}"))
                     }
-                    (Some(expected), Some(found)) => unchanged(&format!("ref {ref_name}"), expected, found),
+                    (Some(expected), Some(found)) => {
+                        unchanged(&format!("{kind} {ref_name} has"), expected, found)
+                    }
                 }
             }
             Self::LastAssignedFieldId { last_assigned_field_id: id } => {
@@ -78,7 +83,7 @@ fn unchanged<T: PartialEq + std::fmt::Display>(what: &str, expected: T, found: T
     if expected == found {
         return Ok(());
     }
-    failed(format!("{what} has changed: expected id {expected}, found {found}"))
+    failed(format!("{what} changed: expected id {expected} != {found}"))
 }
 
 fn failed(reason: String) -> Result<(), Refusal> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nunatak_catalog::TableBucket;
+use nunatak_catalog::{Namespace, TableBucket};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -38,7 +38,11 @@ pub async fn create(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
     let Body { namespace, properties } = call.json()?;
     let properties = properties.unwrap_or_default();
     call.require_on_bucket("CreateNamespace", bucket, Some(&namespace))?;
-    call.catalog().create_namespace(&bucket.name, &namespace, properties.clone()).await?;
+    if !call.is_replay {
+        call.catalog()
+            .create_namespace(&bucket.name, &namespace, properties.clone(), Properties::new())
+            .await?;
+    }
     ok(&json!({ "namespace": namespace, "properties": properties }))
 }
 
@@ -64,9 +68,34 @@ pub async fn update(call: &Call<'_>, bucket: &TableBucket, levels: &[String]) ->
     if let Some(name) = removals.iter().find(|name| updates.contains_key(*name)) {
         return Err(Error::new(Kind::Contradictory, format!("the property {name} is both set and removed")));
     }
-    let before = call.catalog().update_namespace(&bucket.name, levels, &updates, &removals).await?;
-    let (removed, missing): (Vec<_>, Vec<_>) = removals.iter().partition(|name| before.contains_key(*name));
+    let change = |namespace: &mut Namespace| {
+        removals.iter().for_each(|name| _ = namespace.properties.remove(name));
+        namespace.properties.extend(updates.clone());
+        Ok(())
+    };
+    let before = if call.is_replay {
+        None
+    } else {
+        Some(call.catalog().update_namespace(&bucket.name, levels, change).await?)
+    };
+    let (removed, missing): (Vec<_>, Vec<_>) =
+        removals.iter().partition(|name| before.as_ref().is_none_or(|before| before.contains_key(*name)));
     ok(&json!({ "updated": updates.keys().collect::<Vec<_>>(), "removed": removed, "missing": missing }))
+}
+
+/// The specification has no way to create a function, so every namespace has none.
+pub async fn functions(
+    call: &Call<'_>,
+    bucket: &TableBucket,
+    levels: &[String],
+    name: Option<&str>,
+) -> Result<Response> {
+    call.require_on_bucket("ListTables", bucket, Some(levels))?;
+    call.catalog().namespace(&bucket.name, levels).await?;
+    match name {
+        Some(name) => Err(Error::new(Kind::NoSuchFunction, format!("Function does not exist: {name}"))),
+        None => ok(&json!({ "identifiers": [] })),
+    }
 }
 
 pub async fn drop(call: &Call<'_>, bucket: &TableBucket, levels: &[String]) -> Result<Response> {

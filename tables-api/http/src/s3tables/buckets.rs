@@ -1,30 +1,13 @@
 //! Table buckets and namespaces.
 
 use nunatak_catalog::{Namespace, TableBucket};
-use nunatak_store::KeySource;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{levels, ok, paging, require_built, require_plain_name};
+use super::{levels, ok, paging, require_plain_name, require_standard_class, settings};
 use crate::call::{iso_time, no_content, page_token};
-use crate::{Call, Error, Response, Result};
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Encryption {
-    sse_algorithm: String,
-    kms_key_arn: Option<String>,
-}
-
-impl Encryption {
-    fn into_source(self) -> Result<KeySource> {
-        match (&*self.sse_algorithm, self.kms_key_arn) {
-            ("AES256", None) => Ok(KeySource::Managed),
-            ("aws:kms", key_id @ Some(_)) => Ok(KeySource::Kms { key_id, context: None, bucket_key: false }),
-            _ => Err(Error::invalid("the encryption is AES256, or aws:kms with a kmsKeyArn")),
-        }
-    }
-}
+use crate::{Call, Response, Result};
 
 fn describe(call: &Call<'_>, bucket: &TableBucket) -> Value {
     json!({
@@ -38,19 +21,15 @@ fn describe(call: &Call<'_>, bucket: &TableBucket) -> Value {
 }
 
 pub async fn create(call: &Call<'_>) -> Result<Response> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Body {
-        name: String,
-        encryption_configuration: Option<Encryption>,
+    let (body, tags) = (call.json::<Value>()?, settings::requested_tags(call)?);
+    let name = body["name"].as_str().unwrap_or_default();
+    let account = call.require_in_account("CreateTableBucket", name)?;
+    if !tags.is_empty() {
+        call.require_in_account("TagResource", name)?;
     }
-    let Body { name, encryption_configuration } = call.json()?;
-    let account = call.require_in_account("CreateTableBucket", &name)?;
-    require_built(&call.json()?, &["storageClassConfiguration", "tags"])?;
-    call.catalog()
-        .create_bucket(&name, account, encryption_configuration.map(Encryption::into_source).transpose()?)
-        .await?;
-    ok(json!({ "arn": call.arn(account, &name) }))
+    require_standard_class(&body)?;
+    call.catalog().create_bucket(name, account, settings::requested_encryption(call).await?, tags).await?;
+    ok(json!({ "arn": call.arn(account, name) }))
 }
 
 pub async fn list(call: &Call<'_>) -> Result<Response> {
@@ -101,7 +80,7 @@ pub async fn create_namespace(call: &Call<'_>, bucket: &TableBucket) -> Result<R
     let Body { namespace } = call.json()?;
     call.require_on_bucket("CreateNamespace", bucket, Some(&namespace))?;
     require_plain_name(&namespace[0])?;
-    call.catalog().create_namespace(&bucket.name, &namespace, Default::default()).await?;
+    call.catalog().create_namespace(&bucket.name, &namespace, Default::default(), Default::default()).await?;
     ok(json!({ "tableBucketARN": call.arn(&bucket.owner, &bucket.name), "namespace": namespace }))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use nunatak_catalog::{Compaction, JobReport, OrphanRemoval, SnapshotExpiry, TableBucket, TableName};
+use nunatak_catalog::{Compaction, JobReport, OrphanRemoval, SnapshotExpiry, Table, TableBucket, TableName};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -74,6 +74,7 @@ pub async fn get(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Res
 
 pub async fn put(call: &Call<'_>, bucket: &TableBucket, name: &TableName, job: &str) -> Result<Response> {
     let table = call.table_for(&["PutTableMaintenanceConfiguration"], bucket, name).await?;
+    let (mut compaction, mut expiry) = (None, None);
     match job {
         COMPACTION => {
             let (wanted, default) =
@@ -88,25 +89,27 @@ pub async fn put(call: &Call<'_>, bucket: &TableBucket, name: &TableName, job: &
                     Some(_) => return Err(Error::invalid("the strategy is auto, binpack, sort or z-order")),
                 };
             let target_file_mb = wanted.number("targetFileSizeMB", 1..=4096, default.target_file_mb)?;
-            let compaction = Compaction { enabled: wanted.enabled, target_file_mb, strategy };
-            call.catalog()
-                .configure_table(&table, |settings| settings.compaction = compaction.clone())
-                .await?;
+            compaction = Some(Compaction { enabled: wanted.enabled, target_file_mb, strategy });
         }
         EXPIRY => {
             let (wanted, default) = (
                 Requested::read(call, job, ["minSnapshotsToKeep", "maxSnapshotAgeHours"])?,
                 SnapshotExpiry::default(),
             );
-            let expiry = SnapshotExpiry {
+            expiry = Some(SnapshotExpiry {
                 enabled: wanted.enabled,
                 min_snapshots: wanted.number("minSnapshotsToKeep", POSITIVE, default.min_snapshots)?,
                 max_age_hours: wanted.number("maxSnapshotAgeHours", POSITIVE, default.max_age_hours)?,
-            };
-            call.catalog().configure_table(&table, |settings| settings.expiry = expiry.clone()).await?;
+            });
         }
         _ => return Err(Error::invalid(format!("a table's jobs are {COMPACTION} and {EXPIRY}"))),
     }
+    let change = |table: &mut Table| {
+        compaction.iter().for_each(|compaction| table.maintenance.compaction = compaction.clone());
+        expiry.iter().for_each(|expiry| table.maintenance.expiry = expiry.clone());
+        Ok(())
+    };
+    call.catalog().update_table(&table, change).await?;
     no_content()
 }
 
@@ -154,6 +157,10 @@ pub async fn put_of_bucket(call: &Call<'_>, bucket: &TableBucket, job: &str) -> 
         unreferenced_days: wanted.number("unreferencedDays", POSITIVE, default.unreferenced_days)?,
         noncurrent_days: wanted.number("nonCurrentDays", POSITIVE, default.noncurrent_days)?,
     };
-    call.catalog().set_orphan_removal(&bucket.name, periods).await?;
+    let change = |bucket: &mut TableBucket| {
+        bucket.orphan_removal = periods.clone();
+        Ok(())
+    };
+    call.catalog().update_bucket(&bucket.name, change).await?;
     no_content()
 }

@@ -3,6 +3,7 @@
 mod buckets;
 mod maintenance;
 mod new_table;
+mod settings;
 mod tables;
 
 use nunatak_catalog::{TableBucket, TableName};
@@ -28,6 +29,7 @@ async fn route(call: &Call<'_>) -> Result<Response> {
     let (kind, bucket, rest) = match (method, &segments[..]) {
         ("PUT", ["buckets"]) => return buckets::create(call).await,
         ("GET", ["buckets"]) => return buckets::list(call).await,
+        (_, ["tag", arn]) => return settings::tags_of(call, method, arn).await,
         ("GET", ["get-table"]) => return tables::get_by_query(call).await,
         (_, [kind @ ("buckets" | "namespaces" | "tables"), arn, rest @ ..])
             if !["rows", "channel"].contains(arn) =>
@@ -43,6 +45,9 @@ async fn route(call: &Call<'_>) -> Result<Response> {
         ("PUT", "buckets", ["maintenance", job]) => {
             return maintenance::put_of_bucket(call, bucket, job).await;
         }
+        (_, "buckets", ["policy"]) => return settings::policy(call, method, bucket, None).await,
+        (_, "buckets", ["encryption"]) => return settings::bucket_encryption(call, method, bucket).await,
+        (_, "buckets", ["metrics"]) => return settings::metrics(call, method, bucket).await,
         ("PUT", "namespaces", []) => return buckets::create_namespace(call, bucket).await,
         ("GET", "namespaces", []) => return buckets::list_namespaces(call, bucket).await,
         ("GET", "namespaces", [name]) => return buckets::get_namespace(call, bucket, name).await,
@@ -57,6 +62,8 @@ async fn route(call: &Call<'_>) -> Result<Response> {
     match (method, rest) {
         ("GET", []) => tables::get(call, bucket, name).await,
         ("DELETE", []) => tables::delete(call, bucket, name).await,
+        (_, ["policy"]) => settings::policy(call, method, bucket, Some(name)).await,
+        ("GET", ["encryption"]) => settings::table_encryption(call, bucket, name).await,
         ("PUT", ["rename"]) => tables::rename(call, bucket, name).await,
         ("GET", ["metadata-location"]) => tables::get_metadata_location(call, bucket, name).await,
         ("PUT", ["metadata-location"]) => tables::update_metadata_location(call, bucket, name).await,
@@ -78,7 +85,7 @@ async fn bucket_at(call: &Call<'_>, arn: &str) -> Result<TableBucket> {
     Ok(bucket)
 }
 
-async fn levels(call: &Call<'_>, bucket: &TableBucket, namespace: &str) -> Vec<String> {
+pub(crate) async fn levels(call: &Call<'_>, bucket: &TableBucket, namespace: &str) -> Vec<String> {
     let whole = vec![namespace.to_owned()];
     if !namespace.contains('.') || call.catalog().namespace(&bucket.name, &whole).await.is_ok() {
         return whole;
@@ -117,13 +124,9 @@ fn ok(mut reply: Value) -> Result<Response> {
     crate::call::ok(&reply)
 }
 
-/// Refuses the settings of a creation that are not built.
-fn require_built(body: &Value, unbuilt: &[&str]) -> Result<()> {
-    let is_set = |name: &&&str| match &body[**name] {
-        Value::Object(fields) => {
-            !fields.is_empty() && fields.get("storageClass").is_none_or(|class| class != "STANDARD")
-        }
-        other => !other.is_null(),
-    };
-    unbuilt.iter().find(is_set).map_or(Ok(()), |name| Err(Error::not_implemented(name)))
+fn require_standard_class(body: &Value) -> Result<()> {
+    match body["storageClassConfiguration"]["storageClass"].as_str() {
+        None | Some("STANDARD") => Ok(()),
+        Some(class) => Err(Error::not_implemented(format_args!("the storage class {class}"))),
+    }
 }

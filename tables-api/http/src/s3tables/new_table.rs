@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use nunatak_catalog::metadata::NewTable;
-use nunatak_catalog::{Origin, TableBucket};
+use nunatak_catalog::{Origin, Table, TableBucket};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ok, require_built, require_plain_name, table_name};
+use super::{ok, require_plain_name, require_standard_class, settings, table_name};
+use crate::access::Subject;
 use crate::{Call, Error, Response, Result};
 
 /// The members that this API spells in camel case, and Iceberg with hyphens.
@@ -74,16 +75,24 @@ pub async fn create(call: &Call<'_>, bucket: &TableBucket, namespace: &str) -> R
     let name = table_name(call, bucket, namespace, body["name"].as_str().unwrap_or_default()).await;
     call.require_to_create(bucket, &name)?;
     require_plain_name(&name.name)?;
-    require_built(&body, &["encryptionConfiguration", "storageClassConfiguration", "tags"])?;
+    require_standard_class(&body)?;
+    let (tags, encryption) = (settings::requested_tags(call)?, settings::requested_encryption(call).await?);
+    if !tags.is_empty() {
+        call.require(
+            &["TagResource"],
+            Subject { request_tags: Some(&tags), ..Subject::named(bucket, &name, None) },
+        )?;
+    }
     if body["format"] != "ICEBERG" {
         return Err(Error::invalid("the format must be ICEBERG"));
     }
     let origin = match &body["metadata"] {
         Value::Null => Origin::Empty,
         metadata => Origin::Metadata(Box::new(
-            catalog.stage_table(&name, new_table(&metadata["iceberg"])?, None, call).await?,
+            catalog.stage_table(&name, new_table(&metadata["iceberg"])?, None, &*call.rights).await?,
         )),
     };
-    let table = catalog.create_table(&name, origin, call).await?;
+    let edit = |table: &mut Table| (table.tags, table.encryption) = (tags.clone(), encryption.clone());
+    let table = catalog.create_table(&name, origin, &edit, &*call.rights).await?;
     ok(json!({ "tableARN": call.table_arn(bucket, table.id), "versionToken": table.token }))
 }

@@ -1,13 +1,13 @@
 //! Finding, listing, renaming and deleting tables, and their metadata location.
 
-use nunatak_catalog::{Table, TableBucket, TableId, TableName};
+use nunatak_catalog::{CatalogError, Kind, Swap, Table, TableBucket, TableId, TableName};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{bucket_at, levels, ok, paging, require_plain_name, table_name};
 use crate::access::WRITE_TABLE;
 use crate::call::{iso_time, no_content, page_token};
-use crate::{Call, Error, Kind, Response, Result};
+use crate::{Call, Error, Response, Result};
 
 async fn summary(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result<Value> {
     Ok(json!({
@@ -22,22 +22,20 @@ async fn summary(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result
     }))
 }
 
+pub async fn by_arn(call: &Call<'_>, arn: &str) -> Result<(TableBucket, Table)> {
+    let (bucket, id) =
+        arn.split_once("/table/").ok_or_else(|| Error::invalid(format!("{arn} is not a table's ARN")))?;
+    let (bucket, missing) = (bucket_at(call, bucket).await?, || CatalogError::NoSuchTable(arn.into()));
+    let table = call.catalog().table_by_id(TableId::try_parse(id).map_err(|_| missing())?).await?;
+    let table = table.filter(|table| table.name.bucket == bucket.name).ok_or_else(missing)?;
+    Ok((bucket, table.record))
+}
+
 pub async fn get_by_query(call: &Call<'_>) -> Result<Response> {
     match ["tableArn", "tableBucketARN", "namespace", "name"].map(|name| call.query.get(name)) {
         [Some(arn), None, None, None] => {
-            let (bucket, id) = arn
-                .split_once("/table/")
-                .ok_or_else(|| Error::invalid(format!("{arn} is not a table's ARN")))?;
-            let (bucket, missing) = (bucket_at(call, bucket).await?, || {
-                Error::new(Kind::NoSuchTable, format!("the table {arn} does not exist"))
-            });
-            let table = call.catalog().table_by_id(TableId::try_parse(id).map_err(|_| missing())?).await?;
-            get(
-                call,
-                &bucket,
-                &table.filter(|table| table.name.bucket == bucket.name).ok_or_else(missing)?.name,
-            )
-            .await
+            let (bucket, table) = by_arn(call, arn).await?;
+            get(call, &bucket, &table.name).await
         }
         [None, Some(bucket), Some(namespace), Some(name)] => {
             let bucket = bucket_at(call, bucket).await?;
@@ -69,7 +67,7 @@ pub async fn list(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
     let (prefix, (after, limit)) = (call.query.get("prefix").unwrap_or_default(), paging(call, "maxTables")?);
     let page = call
         .catalog()
-        .list_tables(&bucket.name, namespace.as_deref(), prefix, after.as_deref(), limit)
+        .list(Kind::Table, &bucket.name, namespace.as_deref(), prefix, after.as_deref(), limit)
         .await?;
     let mut tables = Vec::new();
     for (id, _) in page.items {
@@ -104,7 +102,7 @@ pub async fn rename(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> 
     if let Some(namespace) = body.new_namespace_name {
         to.namespace = levels(call, bucket, &namespace).await;
     }
-    call.require_on_table(&["RenameTable"], bucket, &to, Some(table.id))?;
+    call.require_on_table(&["RenameTable"], bucket, &to, Some(&table))?;
     call.catalog().rename_table(&table, &to, body.version_token.as_deref()).await?;
     no_content()
 }
@@ -132,10 +130,14 @@ pub async fn update_metadata_location(
         metadata_location: String,
     }
     let (table, body) = (call.table_for(WRITE_TABLE, bucket, name).await?, call.json::<Body>()?);
-    let table = call
-        .catalog()
-        .set_metadata_location(&table, &body.version_token, &body.metadata_location, call)
-        .await?;
+    let swap = Swap {
+        token: Some(&body.version_token),
+        path: &body.metadata_location,
+        stays_home: true,
+        edit: &|_| {},
+        rights: &*call.rights,
+    };
+    let table = call.catalog().swap(&table, swap).await?;
     ok(json!({
         "name": name.name,
         "namespace": [name.namespace.join(".")],

@@ -1,0 +1,244 @@
+//! A table on its way to its next pointer: changes are applied and checked one by one, then land in one swap.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use nunatak_meta::record::{self, Versioned};
+use nunatak_meta::{MetaError, Txn};
+use nunatak_store::Pin;
+use nunatak_table_metadata::{self as metadata, TableMetadata};
+
+use crate::guard::Named;
+use crate::merge::{self, changes_rows};
+use crate::{Catalog, Change, Cleanup, FileRights, Loaded, Location, Result, StoredFile, Table, keys};
+
+pub(crate) struct Draft {
+    /// The record to store, with the version that the swap expects.
+    pub table: Versioned<Table>,
+    /// `None` before a table's first metadata file.
+    pub base: Option<Loaded>,
+    /// Set once something has changed.
+    next: Option<Arc<TableMetadata>>,
+    /// The file of `next`, if the client wrote it.
+    file: Option<StoredFile>,
+    pub named: Vec<Named>,
+    /// Files that the server wrote for this draft.
+    pub written: Vec<String>,
+    cleanup: Cleanup,
+    /// The move of the table's claim, if its location changes.
+    relocation: Txn,
+}
+
+impl Draft {
+    /// The table with the changes so far.
+    pub fn current(&self) -> Option<Loaded> {
+        let base = self.base.clone()?;
+        Some(Loaded {
+            table: self.table.clone(),
+            metadata: self.next.clone().unwrap_or(base.metadata),
+            ..base
+        })
+    }
+
+    fn pin(&self) -> Pin {
+        Pin { table: self.table.id.into_bytes(), base: Some(self.table.version) }
+    }
+}
+
+impl Catalog {
+    pub(crate) async fn draft(&self, table: &Table) -> Result<Draft> {
+        let table = self.current(table).await?;
+        let base = match table.metadata_location {
+            Some(_) => Some(self.load(table.clone()).await?),
+            None => None,
+        };
+        let (named, written, cleanup, relocation) = Default::default();
+        Ok(Draft { table, base, next: None, file: None, named, written, cleanup, relocation })
+    }
+
+    /// A refusal leaves the draft as it was.
+    pub(crate) async fn apply(&self, draft: &mut Draft, change: &Change) -> Result<()> {
+        let current = match draft.current() {
+            Some(current) => current,
+            None => self.load(draft.table.clone()).await?,
+        };
+        // Before any check: a refusal makes the client delete files, which for a resend are live.
+        if merge::is_replay(&current.metadata, &change.updates) {
+            return Ok(());
+        }
+        let already_written = draft.written.len();
+        let outcome = self.apply_new(draft, &current, change).await;
+        if outcome.is_err() {
+            self.files.discard(&draft.written.split_off(already_written)).await;
+        }
+        outcome
+    }
+
+    async fn apply_new(&self, draft: &mut Draft, current: &Loaded, change: &Change) -> Result<()> {
+        let merged = self.merge(draft, current, change).await?;
+        let Change { requirements, updates, cleanup, rights, .. } = merged.as_ref().unwrap_or(change);
+        let base = Some((&*current.metadata, &*current.metadata_location));
+        let Some(mut next) = metadata::commit(base, requirements, updates, self.env.now())? else {
+            return Ok(());
+        };
+        // The changes of one draft share a file, so the file before it is logged once.
+        if let Some(earlier) = &draft.next {
+            next.metadata_log.clone_from(&earlier.metadata_log);
+        }
+        self.advance(draft, Arc::new(next), &**rights).await?;
+        draft.table.record.has_row_changes |=
+            updates.iter().filter_map(|update| update.added_snapshot()).any(changes_rows);
+        draft.cleanup.extend(cleanup.clone());
+        Ok(())
+    }
+
+    /// Makes a metadata file that the client wrote the table's next.
+    pub(crate) async fn adopt(
+        &self,
+        draft: &mut Draft,
+        file: StoredFile,
+        metadata: Arc<TableMetadata>,
+        rights: &dyn FileRights,
+    ) -> Result<()> {
+        self.advance(draft, metadata.clone(), rights).await?;
+        draft.table.record.has_row_changes |= metadata.snapshots.iter().any(changes_rows);
+        draft.file = Some(file);
+        Ok(())
+    }
+
+    async fn advance(
+        &self,
+        draft: &mut Draft,
+        next: Arc<TableMetadata>,
+        rights: &dyn FileRights,
+    ) -> Result<()> {
+        let claim = |location: &str| Location::parse(location).map(|location| keys::claim(&location));
+        let (held, wanted) = (claim(&draft.table.location)?, claim(&next.location)?);
+        let is_new_move = draft.next.as_ref().is_none_or(|earlier| earlier.location != next.location);
+        let mut relocation = Txn::new();
+        if is_new_move && held != wanted {
+            self.claim(
+                relocation.delete(held),
+                draft.table.id,
+                &draft.table.name.bucket,
+                &next.location,
+                rights,
+            )
+            .await?;
+        }
+        let named = self.newly_named(draft.current().as_ref(), &next, rights).await?;
+        draft.named.extend(named);
+        if is_new_move {
+            draft.relocation = relocation;
+        }
+        draft.next = Some(next);
+        Ok(())
+    }
+
+    /// Swaps the pointers of all drafts in one commit with `txn`. Returns `None` if any pointer has moved.
+    pub(crate) async fn land(
+        &self,
+        mut drafts: Vec<Draft>,
+        mut txn: Txn,
+    ) -> Result<Option<Vec<Versioned<Table>>>> {
+        let mut failure = None;
+        for outcome in join_all(drafts.iter_mut().map(|draft| self.prepare(draft))).await {
+            match outcome {
+                Ok(swap) => txn.extend(swap),
+                Err(error) => failure = Some(error),
+            }
+        }
+        let outcome = match failure {
+            Some(error) => Err(error),
+            None if !txn.has_writes() => Ok(None),
+            None => match self.pointers.commit(txn).await {
+                Err(MetaError::Conflict) => {
+                    self.abandon(&drafts).await;
+                    return Ok(None);
+                }
+                version => Ok(Some(version?)),
+            },
+        };
+        let Ok(version) = outcome else {
+            self.abandon(&drafts).await;
+            return outcome.map(|_| None);
+        };
+        for draft in drafts.iter_mut().filter(|draft| draft.next.is_some()) {
+            draft.table.version = version.unwrap_or(draft.table.version);
+            self.agenda.add(draft.table.id, self.changed_now());
+        }
+        Ok(Some(drafts.into_iter().map(|draft| draft.table).collect()))
+    }
+
+    pub(crate) async fn abandon(&self, drafts: &[Draft]) {
+        for draft in drafts {
+            self.files.discard(&draft.written).await;
+        }
+    }
+
+    /// Makes the draft's files durable and pinned, and gives its part of the swap.
+    async fn prepare(&self, draft: &mut Draft) -> Result<Txn> {
+        let (id, mut txn) = (draft.table.id, std::mem::take(&mut draft.relocation));
+        txn.expect(keys::pointer(id), Some(draft.table.version));
+        let Some(next) = draft.next.clone() else { return Ok(txn) };
+        let named = std::mem::take(&mut draft.named);
+        let path = self.secure(draft.pin(), &draft.table, &next, draft.file.as_ref(), named).await?;
+        draft.written.extend(draft.file.is_none().then(|| path.clone()));
+
+        let deletes_old = next.property("write.metadata.delete-after-commit.enabled") != Some(false);
+        if let Some(base) = draft.base.as_ref().filter(|_| deletes_old) {
+            let logged: HashSet<_> = next.metadata_log.iter().map(|entry| &entry.metadata_file).collect();
+            let before = base.metadata.metadata_log.iter().map(|entry| &entry.metadata_file);
+            draft.cleanup.files.extend(before.filter(|path| !logged.contains(path)).cloned());
+        }
+        self.queue_cleanup(&mut txn, id, &draft.cleanup);
+        self.mark_changed(&mut txn, id);
+        let table = &mut draft.table.record;
+        (table.location, table.metadata_location) = (next.location.clone(), Some(path));
+        (table.token, table.modified) = (self.new_token(), self.env.now());
+        txn.put(keys::pointer(id), record::encode(table));
+        Ok(txn)
+    }
+
+    /// Pins what `metadata` newly names, writes its file unless the client has, and returns that file's path.
+    pub(crate) async fn secure(
+        &self,
+        pin: Pin,
+        table: &Table,
+        metadata: &Arc<TableMetadata>,
+        file: Option<&StoredFile>,
+        mut named: Vec<Named>,
+    ) -> Result<String> {
+        if let Some(file) = file {
+            named.push(file.into());
+            return self.pin_all(pin, &named).await.map(|()| file.path.clone());
+        }
+        let location = self.next_metadata_location(
+            &Location::parse(&metadata.location)?.join("metadata"),
+            table.metadata_location.as_deref(),
+        )?;
+        // Together, so that they share a sync.
+        match futures::join!(
+            self.pin_all(pin, &named),
+            self.files.write_metadata(&location, metadata, table, pin)
+        ) {
+            (Ok(()), written) => written.map(|()| location.to_string()),
+            (Err(error), _) => {
+                self.files.discard(&[location.to_string()]).await;
+                Err(error)
+            }
+        }
+    }
+
+    pub(crate) fn next_metadata_location(
+        &self,
+        folder: &Location,
+        previous: Option<&str>,
+    ) -> Result<Location> {
+        let number =
+            previous.and_then(|path| path.rsplit('/').next()?.split('-').next()?.parse::<u32>().ok());
+        let number = number.map_or(0, |number| number.saturating_add(1));
+        Ok(folder.join(&format!("{number:05}-{}.metadata.json", self.new_uuid())))
+    }
+}
