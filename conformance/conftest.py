@@ -1,10 +1,13 @@
 import uuid
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from harness.environment import isolate_this_process
 from harness.server import Server
+from harness.warehouse import Warehouse
+from wire.policies import policy
 
 
 def pytest_configure():
@@ -35,3 +38,29 @@ def new_server(tmp_path_factory):
     """Starts a server from `Server`'s keyword arguments, and stops it at the test's end."""
     with ExitStack() as running:
         yield lambda **options: running.enter_context(Server(tmp_path_factory.mktemp("server"), **options))
+
+
+@pytest.fixture
+def add_user(server, tmp_path):
+    """Adds a user with these statements. Gives what `user add` prints, and the user's clients."""
+
+    def add(*statements, flags=()):
+        name = f"user-{uuid.uuid4().hex[:12]}"
+        if statements:
+            (tmp_path / name).write_text(policy(*statements))
+            flags = [*flags, "--policy", tmp_path / name]
+        user = server.cli_json("user", "add", name, *flags)
+        keys = {"access_key": user["access_key"], "secret_key": user["secret_key"]}
+        return SimpleNamespace(**user, s3=server.client("s3", **keys), sts=server.client("sts", **keys))
+
+    return add
+
+
+@pytest.fixture
+def lake(server):
+    return Warehouse(server)
+
+
+@pytest.fixture
+def rest(lake):
+    return lake.rest

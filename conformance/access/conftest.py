@@ -1,26 +1,5 @@
-import uuid
-from types import SimpleNamespace
-
 import pytest
 from botocore import UNSIGNED
-
-from wire.policies import policy
-
-
-@pytest.fixture
-def add_user(server, tmp_path):
-    """Adds a user with these statements. Gives what `user add` prints, and the user's clients."""
-
-    def add(*statements, flags=()):
-        name = f"user-{uuid.uuid4().hex[:12]}"
-        if statements:
-            (tmp_path / name).write_text(policy(*statements))
-            flags = [*flags, "--policy", tmp_path / name]
-        user = server.cli_json("user", "add", name, *flags)
-        keys = {"access_key": user["access_key"], "secret_key": user["secret_key"]}
-        return SimpleNamespace(**user, s3=server.client("s3", **keys), sts=server.client("sts", **keys))
-
-    return add
 
 
 @pytest.fixture

@@ -164,3 +164,21 @@ def test_a_presigned_url_has_its_signers_rights_at_the_time_of_use(server, add_u
     assert raw.send(raw.presigned("PUT", path)).error == (403, "AccessDenied")
     server.cli("user", "remove", user.name)
     assert raw.send(download).error == (403, "InvalidAccessKeyId")
+
+
+def test_a_deny_on_kms_decrypt_closes_the_objects_under_that_key(server, s3, add_user, bucket, stored):
+    server.cli("kms", "add", bucket)
+    sealed = {"Bucket": bucket, "Key": "sealed"}
+    s3.put_object(**sealed, Body=b"sealed", ServerSideEncryption="aws:kms", SSEKMSKeyId=bucket)
+    user = add_user(allow("s3:*"), deny("kms:Decrypt", f"arn:aws:kms:us-east-1:000000000000:key/{bucket}"))
+    assert [status_of(user.s3.get_object, **names) for names in (stored, sealed)] == [200, 403]
+    assert status_of(user.s3.copy_object, Bucket=bucket, Key="copy", CopySource=sealed) == 403
+    assert status_of(add_user(allow("s3:*")).s3.get_object, **sealed) == 200
+
+
+def test_a_bucket_created_with_tags_needs_the_right_to_tag(s3, add_user, bucket):
+    name, tags = f"{bucket}-tagged", [{"Key": "team", "Value": "ice"}]
+    arguments = {"Bucket": name, "CreateBucketConfiguration": {"Tags": tags}}
+    assert status_of(add_user(allow("s3:CreateBucket")).s3.create_bucket, **arguments) == 403
+    add_user(allow(["s3:CreateBucket", "s3:TagResource"])).s3.create_bucket(**arguments)
+    assert s3.get_bucket_tagging(Bucket=name)["TagSet"] == tags

@@ -2,7 +2,7 @@ import pytest
 
 from wire.client import RawClient
 from wire.expect import status_of
-from wire.objects import put_in_parts
+from wire.objects import put_in_parts, read
 from wire.policies import allow, arn, deny, policy
 
 # Each is judged on a loopback listing with prefix=logs/2040 and max-keys=10, and with no delimiter.
@@ -108,3 +108,28 @@ def test_a_client_cannot_claim_another_address_or_tls_by_a_header(s3, server, bu
     claims = {"x-forwarded-for": "192.0.2.7", "x-real-ip": "192.0.2.7", "x-forwarded-proto": "https"}
     reply = RawClient(server.port, "", "").call_anonymously("GET", f"/{bucket}/key", claims)
     assert reply.error == (403, "AccessDenied")
+
+
+def test_a_prefix_in_the_query_satisfies_no_condition_on_get_object(server, add_user, bucket, stored):
+    user = add_user(allow("s3:*", Condition={"StringLike": {"s3:prefix": "public/*"}}))
+    raw = RawClient(server.port, user.access_key, user.secret_key)
+    assert raw.call("GET", f"/{bucket}?prefix=public%2F").status == 200
+    assert raw.call("GET", f"/{bucket}/key?prefix=public%2F").error == (403, "AccessDenied")
+
+
+def test_a_copy_is_judged_by_the_tags_of_its_source(s3, add_user, bucket, stored):
+    shared = {"StringEquals": {"s3:ExistingObjectTag/share": "yes"}}
+    user = add_user(allow("s3:GetObject*", Condition=shared), allow("s3:PutObject*"))
+    s3.put_object(Bucket=bucket, Key="copy", Tagging="share=yes")
+    copy = {"Bucket": bucket, "Key": "copy", "CopySource": stored}
+    assert status_of(user.s3.copy_object, **copy) == 403
+    s3.put_object(Bucket=bucket, Key="copy")
+    s3.put_object_tagging(**stored, Tagging={"TagSet": [{"Key": "share", "Value": "yes"}]})
+    assert status_of(user.s3.copy_object, **copy) == 200
+
+
+def test_a_demand_for_an_acl_lets_the_parts_of_an_upload_with_it_through(s3, add_user, bucket):
+    user = add_user(allow("s3:PutObject*", Condition={"StringEquals": {"s3:x-amz-acl": "private"}}))
+    assert status_of(user.s3.create_multipart_upload, Bucket=bucket, Key="key") == 403
+    put_in_parts(user.s3, bucket, "key", [b"x"], ACL="private")
+    assert read(s3, bucket, "key") == b"x"

@@ -148,3 +148,10 @@ def test_a_session_survives_a_restart_but_fits_no_other_server(new_server):
     first.restart()
     assert status_of(session(first, reply).list_buckets) == 200
     assert status_of(session(new_server(), reply).list_buckets) in (400, 403)
+
+
+def test_a_session_with_a_policy_cannot_assume_a_role_even_if_the_policy_allows_it(server, sts, add_user):
+    first, second = add_user(allow("sts:AssumeRole")), add_user()
+    for arguments, status in (({}, 200), ({"Policy": policy(allow("sts:AssumeRole"))}, 403)):
+        chained = session(server, assume(sts, first.name, **arguments), "sts")
+        assert status_of(assume, sts=chained, name=second.name) == status

@@ -1,17 +1,6 @@
 import pytest
 
 from harness.spark import spark_session, use_catalog
-from harness.warehouse import Warehouse
-
-
-@pytest.fixture
-def lake(server):
-    return Warehouse(server)
-
-
-@pytest.fixture
-def rest(lake):
-    return lake.rest
 
 
 @pytest.fixture(scope="session")

@@ -10,20 +10,12 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.exceptions import ForbiddenError, OAuthError, UnauthorizedError
 
 from harness.catalog import PlainRest, catalog_properties, error_of, pyiceberg_catalog, request_token
+from harness.protocols import vended_client
 from harness.table_contents import append_each, ids_of
 from harness.waiting import wait_until
 from harness.warehouse import EVENTS, Warehouse
 
 EVENTS_PATH = "namespaces/sales/tables/events"
-
-
-def vended_client(server, config):
-    return server.client(
-        "s3",
-        access_key=config["s3.access-key-id"],
-        secret_key=config["s3.secret-access-key"],
-        session_token=config["s3.session-token"],
-    )
 
 
 def signing_catalog(lake, service, secret_key):
