@@ -1,0 +1,1 @@
+"""Iceberg's Java library, and what is built on it, as clients of the catalog."""
