@@ -1,0 +1,1 @@
+"""Query engines behind one interface, so that each can be made to read what another wrote."""
