@@ -11,7 +11,7 @@ use nunatak_store::{Bucket, ListQuery, Listing, Summary, UploadId};
 use percent_encoding::utf8_percent_encode;
 use s3s::dto;
 
-use crate::access::object_owner;
+use crate::access::{Subject, object_owner};
 use crate::acl;
 use crate::call::{Call, parse_version};
 use crate::error::{Error, Result};
@@ -119,8 +119,27 @@ async fn owners<'a>(call: &'a Call, listing: &'a Listing<Summary>) -> Result<Own
     Owners::of(call, accounts).await
 }
 
+/// Iceberg lists a table's location without the last slash. For keys confined to the table, that is its folder.
+fn effective_prefix(call: &Call) -> &str {
+    let (asked, grant) = (
+        call.parameter("prefix"),
+        call.caller.principal.as_ref().and_then(|principal| principal.table_grant()),
+    );
+    let is_folder =
+        |folder: &&str| folder.strip_suffix('/') == Some(asked) && call.parameter("delimiter").is_empty();
+    grant.map(|grant| &*grant.prefix).filter(is_folder).unwrap_or(asked)
+}
+
 pub async fn objects(call: &Call) -> Result<Response> {
-    let bucket = call.bucket_for("s3:ListBucket")?;
+    let (bucket, prefix) = (call.bucket()?, effective_prefix(call));
+    let stated = [("s3:prefix", prefix)];
+    call.require(
+        "s3:ListBucket",
+        Subject {
+            keys: if prefix == call.parameter("prefix") { &[] } else { &stated },
+            ..Subject::new(bucket, "")
+        },
+    )?;
     let is_v2 = call.query.get("list-type") == Some("2");
     let token = call.query.get("continuation-token");
     let after = match token.filter(|token| is_v2 && !token.is_empty()) {
@@ -128,7 +147,7 @@ pub async fn objects(call: &Call) -> Result<Response> {
         None => call.parameter(if is_v2 { "start-after" } else { "marker" }).into(),
     };
     let page = Page::new(call, &after, "max-keys")?;
-    let listing = call.store().list_objects(bucket, &page.query).await?;
+    let listing = call.store().list_objects(bucket, &ListQuery { prefix, ..page.query }).await?;
     let shows_owners = !is_v2 || call.parameter("fetch-owner").eq_ignore_ascii_case("true");
     let owners = if shows_owners { Some(owners(call, &listing).await?) } else { None };
 

@@ -125,7 +125,10 @@ impl Store {
 
         let mut listing = Listing { items: Vec::new(), common_prefixes: Vec::new(), is_truncated: false };
         let mut batch = if query.delimiter.is_empty() { query.limit + 1 } else { 32 };
-        while query.limit > 0 {
+        if query.limit == 0 {
+            return Ok(listing);
+        }
+        loop {
             let page = self.meta.scan(&range, batch).await?;
             let (mut used, mut last) = (0, None);
             for (row, entry) in &page.rows {

@@ -106,7 +106,11 @@ impl Turn<'_> {
                 Err(_) if group.len() > 1 => {
                     groups.extend(group.into_iter().rev().map(|waiting| vec![waiting]))
                 }
-                Err(error) => drop(group.pop().map(|waiting| waiting.reply.send(Err(error)))),
+                Err(error) => {
+                    if let Some(waiting) = group.pop() {
+                        let _ = waiting.reply.send(Err(error));
+                    }
+                }
             }
         }
     }

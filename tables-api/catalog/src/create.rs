@@ -112,7 +112,9 @@ impl Catalog {
             Origin::File(path) => {
                 let file = self.files.find(&path).await?;
                 file.require_readable(rights)?;
-                (Some(self.files.read_metadata(&file).await?), Some(file))
+                let metadata = self.files.read_metadata(&file).await?;
+                metadata.validate()?;
+                (Some(metadata), Some(file))
             }
         };
         for _ in 0..MAX_ATTEMPTS {
@@ -139,6 +141,11 @@ impl Catalog {
                 glue: Default::default(),
             };
             edit(&mut table);
+            // As in S3 Tables, a table keeps the default that its bucket had when it was made.
+            let home = Location::parse(&table.location)?;
+            if table.encryption.is_none() && home.is_assigned_in(&name.bucket) {
+                table.encryption.clone_from(&self.bucket_of(&home).await?.config.encryption);
+            }
             if let Some(metadata) = &metadata {
                 let (pin, named) = (
                     Pin { table: id.into_bytes(), base: None },
@@ -185,18 +192,24 @@ impl Catalog {
 
         let (key, mut inside) = (keys::claim(&place), KeyRange::prefix(keys::claim(&place)));
         inside.resume_after(&key);
-        if !self.pointers.scan(&inside, 1).await?.rows.is_empty() {
-            return Err(overlaps());
+        // A table that moves may overlap the place that it leaves.
+        for (inner, entry) in self.pointers.scan(&inside, 2).await?.rows {
+            if record::decode::<Claim>(&entry.value)?.table != id {
+                return Err(overlaps());
+            }
+            txn.expect_empty(KeyRange { start: inside.start.clone(), end: inner.to_vec() });
+            inside.resume_after(&inner);
         }
         let around = [0]
             .into_iter()
             .chain(folder.match_indices('/').map(|(at, _)| at + 1))
             .filter(|end| *end < folder.len());
         for outer in around.map(|end| [keys::claims(&place.bucket), folder[..end].into()].concat()) {
-            if self.pointers.get(&outer).await?.is_some() {
+            let held = record::load::<Claim>(&*self.pointers, &outer).await?;
+            if held.as_ref().is_some_and(|held| held.table != id) {
                 return Err(overlaps());
             }
-            txn.expect(outer, None);
+            txn.expect(outer, held.map(|held| held.version));
         }
         let held = record::load::<Claim>(&*self.pointers, &key).await?;
         if let Some(held) = &held {

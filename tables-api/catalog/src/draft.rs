@@ -101,6 +101,7 @@ impl Catalog {
         metadata: Arc<TableMetadata>,
         rights: &dyn FileRights,
     ) -> Result<()> {
+        metadata.validate()?;
         self.advance(draft, metadata.clone(), rights).await?;
         draft.table.record.has_row_changes |= metadata.snapshots.iter().any(changes_rows);
         draft.file = Some(file);

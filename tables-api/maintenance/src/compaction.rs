@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use nunatak_catalog::metadata::{MAIN_BRANCH, RefKind};
 use nunatak_catalog::{CatalogError, Loaded, Location, Result, StoredFile, Table};
 use nunatak_files::parquet_rewrite::Layout;
 use nunatak_files::{DataFile, FileError};
+use nunatak_meta::Millis;
 use nunatak_store::{KeySource, StoreError};
 use tokio::runtime::Handle;
 
@@ -50,6 +52,11 @@ pub async fn run(
             return Ok(());
         }
     };
+    if let Some((branch, stale_at)) = staging_branch(maintenance, &planned, trigger) {
+        findings.summary = format!("waiting for the writer of the branch {branch}");
+        findings.wait_until = Some(stale_at);
+        return Ok(());
+    }
     let target = i64::from(table.maintenance.compaction.target_file_mb) << 20;
     let survey = plan::survey(catalog, &planned.metadata, snapshot, target).await?;
     for (count, kind) in
@@ -87,6 +94,22 @@ pub async fn run(
         }
     }
     job.commit().await
+}
+
+/// A branch that is being written, and when it will count as stale. Its writer is about to fast-forward main or
+/// replace it, and some then tell their own files by name, so unasked compaction keeps its hands off meanwhile.
+fn staging_branch(maintenance: &Maintenance, loaded: &Loaded, trigger: Trigger) -> Option<(String, Millis)> {
+    let (table, hour) = (&loaded.metadata, maintenance.settings.day.as_millis() as Millis / 24);
+    let branches = table
+        .refs
+        .iter()
+        .filter(|(name, reference)| *name != MAIN_BRANCH && reference.kind == RefKind::Branch);
+    let written = branches
+        .filter_map(|(name, reference)| Some((name, table.snapshot(reference.snapshot_id)?.timestamp_ms)));
+    let (name, time) = written.max_by_key(|(_, time)| *time).filter(|_| trigger == Trigger::Schedule)?;
+    // A writer's clock may be ahead, but the branch was not written after the table's last commit.
+    Some((name.clone(), time.min(loaded.table.modified) + hour))
+        .filter(|(_, stale_at)| *stale_at > maintenance.catalog.env().now())
 }
 
 fn layout(planned: &Loaded) -> Result<Layout, String> {

@@ -45,6 +45,8 @@ struct Findings {
     summary: String,
     problems: Vec<String>,
     has_failed: bool,
+    /// When the job, which has put its work off, wants to run again.
+    wait_until: Option<Millis>,
 }
 
 impl Findings {
@@ -138,6 +140,7 @@ impl Maintenance {
                     Err(error) => expired.fail(&error),
                 }
                 let now = catalog.env().now();
+                next = next.into_iter().chain(compacted.wait_until).min();
                 for findings in [&compacted, &expired].into_iter().filter(|findings| findings.has_failed) {
                     tracing::warn!(table = %table.name, problems = ?findings.problems, "a maintenance job failed");
                     next = Some(next.unwrap_or(Millis::MAX).min(now + RETRY_AFTER));

@@ -181,6 +181,34 @@ impl TableMetadata {
         }
         Ok(())
     }
+
+    /// Checks what [`crate::commit`] would have, for metadata that a client wrote itself.
+    pub fn validate(&self) -> Result<(), Refusal> {
+        let schema = self.current_schema();
+        schema.validate(self.format_version)?;
+        self.spec(self.default_spec_id).into_iter().try_for_each(|spec| spec.validate(schema))?;
+        self.sort_order(self.default_sort_order_id)
+            .into_iter()
+            .try_for_each(|order| order.validate(schema))?;
+        self.check_no_cycle()
+    }
+
+    pub(crate) fn check_no_cycle(&self) -> Result<(), Refusal> {
+        let links = self
+            .snapshots
+            .iter()
+            .filter_map(|snapshot| Some((snapshot.snapshot_id, snapshot.parent_snapshot_id?)));
+        let mut parents: std::collections::HashMap<_, _> = links.collect();
+        for snapshot in &self.snapshots {
+            let (mut id, mut path) = (snapshot.snapshot_id, HashSet::new());
+            while let Some(parent) = parents.remove(&id) {
+                path.insert(id);
+                ensure!(!path.contains(&parent), "Snapshot {parent} is its own ancestor");
+                id = parent;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn check_format_version(version: u8) -> Result<(), Refusal> {

@@ -74,7 +74,7 @@ impl Layout {
         self.filter.may_match(&|source, _| {
             let Source::Partition(position) = source else { return None };
             let field = self.fields.get(position)?;
-            Some(Range::of_summary(summaries?.get(position)?, field.kind).as_written_by(field.transform))
+            Some(Range::of_summary(summaries?.get(position)?, field.kind).widened_for(field.transform))
         })
     }
 
@@ -83,7 +83,7 @@ impl Layout {
             Source::Column(id) => Some(Range::of_column(&file.metrics, id, kind)),
             Source::Partition(position) => {
                 let field = self.fields.get(position)?;
-                Some(Range::of_value(partition.1.get(position)?, field.kind)?.as_written_by(field.transform))
+                Some(Range::of_value(partition.1.get(position)?, field.kind)?.widened_for(field.transform))
             }
         })
     }

@@ -191,7 +191,7 @@ impl Range {
     }
 
     /// Allows for partition values that writers are known to have computed wrongly.
-    pub fn as_written_by(mut self, transform: Transform) -> Self {
+    pub fn widened_for(mut self, transform: Transform) -> Self {
         // Java before 0.11 rounded times before 1970 up.
         if let Some(Scalar::Integer(lower)) = &mut self.lower
             && transform.is_temporal()

@@ -199,14 +199,12 @@ fn glob(mut tokens: &[Token], text: &str, ignore_case: bool) -> bool {
                 retry = Some((rest, chars.clone()));
                 continue;
             }
-            Some((token, rest)) => {
-                if chars.next().is_some_and(|found| accepts(*token, found)) {
-                    tokens = rest;
-                    continue;
-                }
+            Some((token, rest)) if chars.next().is_some_and(|found| accepts(*token, found)) => {
+                tokens = rest;
+                continue;
             }
             None if chars.as_str().is_empty() => return true,
-            None => {}
+            _ => {}
         }
         let Some((after_star, unconsumed)) = retry.as_mut() else {
             return false;

@@ -72,7 +72,9 @@ impl<'a> Race<'a> {
         };
         let is_same_format = (sent.sequence_number > 0) == (table.format_version >= 2)
             && sent.first_row_id.is_some() == (table.format_version >= 3);
-        let fits = Some(held.snapshot_id) != sent.parent_snapshot_id
+        // A commit to another branch does not move this one, but it takes the next sequence number.
+        let is_outrun = table.format_version >= 2 && sent.sequence_number <= table.last_sequence_number;
+        let fits = (Some(held.snapshot_id) != sent.parent_snapshot_id || is_outrun)
             && sent.operation() == "append"
             && reference.snapshot_id == sent.snapshot_id
             && is_same_format
@@ -85,7 +87,8 @@ impl<'a> Race<'a> {
             .ancestors(held.snapshot_id)
             .take_while(|snapshot| Some(snapshot.snapshot_id) != sent.parent_snapshot_id)
             .collect();
-        let descends = between.last()?.parent_snapshot_id == sent.parent_snapshot_id;
+        let descends =
+            between.last().is_none_or(|oldest| oldest.parent_snapshot_id == sent.parent_snapshot_id);
         // Compaction changes no row, so no writer can depend on losing to it.
         let is_compaction = |snapshot: &&Arc<Snapshot>| {
             snapshot.operation() == "replace" && snapshot.summary.contains_key(COMPACTION_MARK)

@@ -47,6 +47,9 @@ pub async fn create(input: &Input<'_>) -> Result<Value> {
         (input.member::<DatabaseInput>("DatabaseInput")?, tags::checked(input.member("Tags")?)?);
     let levels = input.levels(&wanted.name).await;
     input.call.require_on_bucket("CreateNamespace", &input.bucket, Some(&levels))?;
+    if !tags.is_empty() {
+        input.call.require_on_bucket("TagResource", &input.bucket, Some(&levels))?;
+    }
     input.call.catalog().create_namespace(&input.bucket.name, &levels, wanted.properties()?, tags).await?;
     Ok(json!({}))
 }

@@ -7,6 +7,13 @@ use crate::layout::UNASSIGNED;
 use crate::{LAST_ADDED, PartitionSpec, Refusal, Schema, SortOrder, TableMetadata, ensure};
 
 impl Draft {
+    /// DuckDB makes its new schema current only after the spec and the order that use it. The defaults are
+    /// checked against the current schema again at the end.
+    fn fits_a_schema(&self, check: impl Fn(&Schema) -> Result<(), Refusal>) -> Result<(), Refusal> {
+        let added = self.last_added_schema.and_then(|id| self.table.schema(id));
+        check(self.table.current_schema()).or_else(|refusal| added.map_or(Err(refusal), check))
+    }
+
     pub(super) fn add_schema(&mut self, schema: &Schema, last_column_id: Option<i32>) -> Result<(), Refusal> {
         schema.validate(self.table.format_version)?;
         let highest = schema.highest_field_id().max(last_column_id.unwrap_or(0));
@@ -44,7 +51,7 @@ impl Draft {
         }
         let mut spec = spec.clone();
         self.number_fields(&mut spec)?;
-        spec.validate(self.table.current_schema())?;
+        self.fits_a_schema(|schema| spec.validate(schema))?;
         spec.spec_id =
             self.new_id(spec.spec_id, 0, self.table.partition_specs.iter().map(|held| held.spec_id))?;
         self.table.last_partition_id = self.table.last_partition_id.max(spec.highest_field_id());
@@ -96,7 +103,7 @@ impl Draft {
             self.last_added_order = Some(same.order_id);
             return Ok(());
         }
-        order.validate(self.table.current_schema())?;
+        self.fits_a_schema(|schema| order.validate(schema))?;
         let taken = self.table.sort_orders.iter().map(|held| held.order_id);
         // Id 0 is reserved for the order without fields.
         let order_id = if order.fields.is_empty() { 0 } else { self.new_id(order.order_id, 1, taken)? };
@@ -146,6 +153,13 @@ impl Draft {
             if let Some(order) = table.sort_order(table.default_sort_order_id) {
                 order.validate(table.current_schema())?;
             }
+        }
+
+        // Only a snapshot that arrives together with its child, or after it, can close a cycle.
+        let has_child =
+            |id: &i64| table.snapshots.iter().any(|snapshot| snapshot.parent_snapshot_id == Some(*id));
+        if self.added_snapshots.iter().any(has_child) {
+            table.check_no_cycle()?;
         }
 
         let schemas: HashSet<i32> = table.schemas.iter().map(|schema| schema.schema_id).collect();
