@@ -26,7 +26,10 @@ class PyIcebergEngine:
 
 
 class PolarsEngine:
-    """Polars reaches the catalog through PyIceberg, but reads and writes the files itself."""
+    """Polars reaches the catalog through PyIceberg, but reads and writes the files itself.
+
+    It leaves a scan to PyIceberg when it meets DuckDB's position deletes.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -43,5 +46,5 @@ class PolarsEngine:
         pl.delete_iceberg(self._catalog.load_table(table), pl.col("id") == row_id)
 
     def read(self, table: str, *, from_id: int = 0) -> list[Row]:
-        found = pl.scan_iceberg(table, catalog=self._catalog, reader_override="native")
+        found = pl.scan_iceberg(table, catalog=self._catalog)
         return found.filter(pl.col("id") >= from_id).sort("id").collect().rows()
