@@ -166,6 +166,19 @@ def test_a_disabled_table_waits_until_it_is_enabled(eager_lake):
     wait_for_one_file(table)
 
 
+def test_a_table_waits_while_a_staging_branch_is_fresh(eager_lake):
+    table, control = eager_lake.create_table(), eager_lake.create_table("control")
+    [first] = append_each(table, [0])
+    table.manage_snapshots().create_branch(first, "staging").commit()
+    append_each(table, range(1, 5))
+    append_each(control, range(5))
+    wait_for_one_file(control)
+    assert len(data_files(table)) == 5
+
+    table.manage_snapshots().remove_branch("staging").commit()
+    wait_for_one_file(table)
+
+
 def test_work_that_was_due_at_a_crash_is_done_after_the_restart(new_server):
     lake = Warehouse(new_server(config='[maintenance]\nquiet = "3s"'))
     table = lake.create_table()

@@ -57,7 +57,8 @@ impl TableMetadata {
         check_format_version(stored.format_version)?;
         stored.check_required_fields()?;
         let table = stored.into_metadata()?;
-        table.check_ids()?;
+        table.check_definition_ids()?;
+        table.check_snapshot_ids()?;
         for (name, reference) in &table.refs {
             reference.validate(name)?;
         }

@@ -118,13 +118,19 @@ impl TableMetadata {
 
     /// That snapshot and then its ancestors, as far back as the table still has them.
     pub fn ancestors(&self, id: i64) -> impl Iterator<Item = &Arc<Snapshot>> {
-        let mut unvisited = self.snapshots_by_id();
-        let mut next = Some(id);
-        std::iter::from_fn(move || {
-            let snapshot = unvisited.remove(&next?)?;
+        // A parent usually stands just before its child. The index is built only once one does not.
+        let (mut next, mut position, mut by_id) = (Some(id), self.snapshots.len(), None);
+        let walk = std::iter::from_fn(move || {
+            let id = next?;
+            position = position.saturating_sub(1);
+            let snapshot = match self.snapshots.get(position) {
+                Some(snapshot) if snapshot.snapshot_id == id => snapshot,
+                _ => *by_id.get_or_insert_with(|| self.snapshots_by_id()).get(&id)?,
+            };
             next = snapshot.parent_snapshot_id;
             Some(snapshot)
-        })
+        });
+        walk.take(self.snapshots.len())
     }
 
     /// Parsing and committing both ensure that there is one. Without it, the schema has no columns.
@@ -161,7 +167,7 @@ impl TableMetadata {
     }
 
     /// Every id is unique, and every id that must lead somewhere does.
-    pub(crate) fn check_ids(&self) -> Result<(), Refusal> {
+    pub(crate) fn check_definition_ids(&self) -> Result<(), Refusal> {
         let schemas = distinct("schema", self.schemas.iter().map(|schema| schema.schema_id))?;
         let specs = distinct("partition spec", self.partition_specs.iter().map(|spec| spec.spec_id))?;
         let orders = distinct("sort order", self.sort_orders.iter().map(|order| order.order_id))?;
@@ -172,6 +178,11 @@ impl TableMetadata {
         ] {
             ensure!(known.contains(&id), "Cannot find the {what}, which has id {id}");
         }
+        Ok(())
+    }
+
+    /// For a whole file. A commit keeps these rules as it goes.
+    pub(crate) fn check_snapshot_ids(&self) -> Result<(), Refusal> {
         let snapshots = distinct("snapshot", self.snapshots.iter().map(|snapshot| snapshot.snapshot_id))?;
         for (name, SnapshotRef { snapshot_id, .. }) in &self.refs {
             ensure!(

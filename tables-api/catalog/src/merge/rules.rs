@@ -93,7 +93,9 @@ impl<'a> Race<'a> {
         let is_compaction = |snapshot: &&Arc<Snapshot>| {
             snapshot.operation() == "replace" && snapshot.summary.contains_key(COMPACTION_MARK)
         };
-        let may_pass_writers = || !between.iter().copied().any(changes_rows) && race.is_blind(current);
+        let passes_row_changes =
+            || current.table.has_row_changes && between.iter().copied().any(changes_rows);
+        let may_pass_writers = || !passes_row_changes() && race.is_blind(current);
         (descends && (between.iter().all(is_compaction) || may_pass_writers())).then_some(race)
     }
 

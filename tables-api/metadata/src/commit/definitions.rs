@@ -138,7 +138,7 @@ impl Draft {
             self.table.sort_orders.push(SortOrder::default());
         }
         let table = &self.table;
-        table.check_ids()?;
+        table.check_definition_ids()?;
         ensure!(
             self.creating || table.format_version == 1 || !table.table_uuid.is_empty(),
             "Assign the table a UUID before upgrading it from format version 1"
@@ -163,7 +163,11 @@ impl Draft {
         }
 
         let schemas: HashSet<i32> = table.schemas.iter().map(|schema| schema.schema_id).collect();
-        for snapshot in &table.snapshots {
+        // Added snapshots stand last. The others can be affected only by the removal of a schema.
+        let lost_a_schema =
+            base.is_none_or(|base| base.schemas.iter().any(|old| !schemas.contains(&old.schema_id)));
+        let affected = if lost_a_schema { table.snapshots.len() } else { self.added_snapshots.len() };
+        for snapshot in table.snapshots.iter().rev().take(affected) {
             if let Some(id) = snapshot.schema_id.filter(|id| !schemas.contains(id)) {
                 let inherited = !self.added_snapshots.contains(&snapshot.snapshot_id)
                     && base.is_some_and(|base| base.schema(id).is_none());
