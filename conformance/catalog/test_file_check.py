@@ -69,3 +69,31 @@ def test_the_check_can_be_turned_off(new_server):
     request = LightWriter(lake.server, table).request(describe(missing, 100))
     assert Caller(lake).commit("rest", table, request).verdict == "ok"
     assert data_files(table) == {missing}
+
+
+def test_a_list_first_named_as_statistics_is_still_checked(lake, root):
+    table = root.create("rest")
+    [first] = append_each(table, [1])
+    missing = describe(f"{table.location()}/data/missing.parquet", 100)
+    request = LightWriter(lake.server, table).request(missing)
+    statistics = {
+        "snapshot-id": first,
+        "statistics-path": request["updates"][0]["snapshot"]["manifest-list"],
+        "file-size-in-bytes": 1,
+        "file-footer-size-in-bytes": 1,
+        "blob-metadata": [],
+    }
+    naming = {"requirements": [], "updates": [{"action": "set-statistics", "statistics": statistics}]}
+    assert root.commit("rest", table, naming).verdict == "ok"
+    verdict, message = root.commit("rest", table, request)
+    assert (verdict, missing.file_path in message) == ("invalid", True)
+
+
+def test_the_folder_that_a_table_moved_from_stays_its_own(lake, root, bucket):
+    table = root.create("rest")
+    move = {"requirements": [], "updates": [{"action": "set-location", "location": f"s3://{bucket}/moved"}]}
+    left = table.location()
+    assert root.commit("rest", table, move).verdict == "ok"
+    squatter = {"name": "squatter", "location": left, "schema": table.schema().model_dump()}
+    reply = lake.rest.send("POST", "namespaces/sales/tables", squatter)
+    assert (reply.status_code, "overlaps" in reply.text) == (400, True)

@@ -1,4 +1,6 @@
+import os
 import subprocess
+import time
 
 import pytest
 
@@ -29,6 +31,8 @@ def local_tree(tmp_path):
         file = tmp_path / "source" / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(name)
+        # S3 lists whole seconds, so a file made in the second of its upload would look newer.
+        os.utime(file, (time.time() - 60,) * 2)
     return tmp_path / "source"
 
 

@@ -102,7 +102,12 @@ impl Turn<'_> {
                         let _ = waiting.reply.send(verdict.map(|()| loaded.clone()));
                     }
                 }
-                // The trouble may be one change's, so each gets an answer of its own.
+                Err(CatalogError::Store(error)) => {
+                    for waiting in group {
+                        let _ = waiting.reply.send(Err(MetaError::OutcomeUnknown(error.to_string()).into()));
+                    }
+                }
+                // A refusal comes before the swap. It may be one change's, so each gets an answer of its own.
                 Err(_) if group.len() > 1 => {
                     groups.extend(group.into_iter().rev().map(|waiting| vec![waiting]))
                 }
@@ -176,7 +181,7 @@ impl Catalog {
                     Ok(draft) => drafts.push(draft),
                     Err(refusal) => {
                         self.abandon(&drafts).await;
-                        return Err(refusal);
+                        return Err(self.unless_resent(changes, refusal).await?);
                     }
                 }
             }
@@ -185,6 +190,25 @@ impl Catalog {
             }
         }
         Err(MetaError::Conflict.into())
+    }
+
+    /// A refusal is not true of a transaction whose snapshot is already in one of its tables.
+    async fn unless_resent(
+        &self,
+        changes: &[(&Table, &Change)],
+        refusal: CatalogError,
+    ) -> Result<CatalogError> {
+        for (table, change) in changes {
+            let table = self.table_by_id(table.id).await?.filter(|table| table.metadata_location.is_some());
+            if let Some(table) = table
+                && crate::merge::is_replay(&self.load(table).await?.metadata, &change.updates)
+            {
+                return Ok(
+                    MetaError::OutcomeUnknown("part of this transaction has landed before".into()).into()
+                );
+            }
+        }
+        Ok(refusal)
     }
 
     /// Points a table at a metadata file that the client wrote.

@@ -212,7 +212,7 @@ impl Catalog {
             txn.expect(outer, held.map(|held| held.version));
         }
         let held = record::load::<Claim>(&*self.pointers, &key).await?;
-        if let Some(held) = &held {
+        if let Some(held) = held.as_ref().filter(|held| held.table != id) {
             // The files of a table that was dropped without a purge can be taken up again, by those who may read them.
             let dropped =
                 self.dropped(held.table).await?.filter(|dropped| !dropped.purge).ok_or_else(overlaps)?;

@@ -119,14 +119,14 @@ impl Catalog {
         let is_new_move = draft.next.as_ref().is_none_or(|earlier| earlier.location != next.location);
         let mut relocation = Txn::new();
         if is_new_move && held != wanted {
-            self.claim(
-                relocation.delete(held),
-                draft.table.id,
-                &draft.table.name.bucket,
-                &next.location,
-                rights,
-            )
-            .await?;
+            // An assigned folder that the table leaves still holds its files, and anyone may take a free one.
+            let leaves_assigned =
+                Location::parse(&draft.table.location)?.is_assigned_in(&draft.table.name.bucket);
+            if !leaves_assigned || wanted.starts_with(&held) {
+                relocation.delete(held);
+            }
+            self.claim(&mut relocation, draft.table.id, &draft.table.name.bucket, &next.location, rights)
+                .await?;
         }
         let named = self.newly_named(draft.current().as_ref(), &next, rights).await?;
         draft.named.extend(named);

@@ -37,10 +37,19 @@ impl StoredFile {
 
     /// The right to write a table covers the files in `home` only if the catalog made that folder.
     pub(crate) fn require_nameable(&self, home: &Location, rights: &dyn FileRights) -> Result<()> {
-        let is_own = home.contains(&self.location)
-            && self.bucket.config.holds_tables
-            && home.is_assigned_in(&home.bucket);
-        if is_own { Ok(()) } else { self.require_readable(rights) }
+        if home.contains(&self.location) {
+            if self.bucket.config.holds_tables && home.is_assigned_in(&home.bucket) {
+                return Ok(());
+            }
+            // Expiry and purge will delete it on the caller's behalf.
+            if !rights.may_own(&self.bucket, &self.location.key) {
+                return Err(CatalogError::Forbidden(format!(
+                    "the caller may not read and write {}",
+                    self.path
+                )));
+            }
+        }
+        self.require_readable(rights)
     }
 
     pub(crate) fn require_readable(&self, rights: &dyn FileRights) -> Result<()> {

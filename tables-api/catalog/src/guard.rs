@@ -82,7 +82,10 @@ struct Survey<'a> {
     catalog: &'a Catalog,
     home: Location,
     rights: &'a dyn FileRights,
+    /// Files that are pinned or noted.
     seen: HashSet<String>,
+    /// Lists and manifests whose contents are, too. Naming a file in another role does not make it one.
+    surveyed: HashSet<String>,
     named: Vec<Named>,
 }
 
@@ -98,6 +101,15 @@ impl Survey<'_> {
             self.named.push(file.into());
         }
         meanings.into_iter().next().map(Some).ok_or_else(|| CatalogError::MissingFile(path.into()))
+    }
+
+    /// As [`Self::name`] for a list or a manifest. Returns `None` if its contents have been surveyed.
+    async fn open(&mut self, path: &str) -> Result<Option<StoredFile>> {
+        if !self.surveyed.insert(path.into()) {
+            return Ok(None);
+        }
+        self.seen.remove(path);
+        self.name(path).await
     }
 
     /// As [`Self::name`] for data, delete and statistics files, which are checked only if the settings say so.
@@ -135,7 +147,7 @@ impl Survey<'_> {
     async fn snapshot(&mut self, snapshot: &Snapshot, parent: Option<&Arc<Snapshot>>) -> Result<()> {
         let files = &self.catalog.files;
         let manifests = match &snapshot.manifest_list {
-            Some(list) => match self.name(list).await? {
+            Some(list) => match self.open(list).await? {
                 Some(list) => files.read_list(&list).await?,
                 None => return Ok(()),
             },
@@ -145,14 +157,14 @@ impl Survey<'_> {
             Some(parent) => files.manifests(parent).await?,
             None => Vec::new(),
         };
-        self.seen.extend(inherited.iter().map(|manifest| manifest.path.clone()));
+        self.surveyed.extend(inherited.iter().map(|manifest| manifest.path.clone()));
         let kept: HashSet<_> = manifests.iter().map(|manifest| &manifest.path).collect();
         let mut replaced: Vec<&ManifestFile> =
             inherited.iter().filter(|manifest| !kept.contains(&manifest.path)).collect();
 
         let mut targets = HashSet::new();
         for manifest in &manifests {
-            let Some(file) = self.name(&manifest.path).await? else { continue };
+            let Some(file) = self.open(&manifest.path).await? else { continue };
             let entries = files.read_entries(&file, manifest).await?;
             // Engines and maintenance drop a manifest that is listed as empty.
             if !may_have_live_files(manifest) && entries.iter().any(|entry| entry.is_live()) {
@@ -193,7 +205,14 @@ impl Catalog {
         rights: &dyn FileRights,
     ) -> Result<Vec<Named>> {
         let home = Location::parse(&new.location)?;
-        let mut survey = Survey { catalog: self, home, rights, seen: HashSet::new(), named: Vec::new() };
+        let mut survey = Survey {
+            catalog: self,
+            home,
+            rights,
+            seen: HashSet::new(),
+            surveyed: HashSet::new(),
+            named: Vec::new(),
+        };
         let old = base.map(|base| &*base.metadata);
         survey.seen.extend(base.into_iter().flat_map(|base| base.side_files()).map(String::from));
 

@@ -1,6 +1,6 @@
 //! Tables. A Glue client writes the metadata file itself, and commits by naming it.
 
-use nunatak_catalog::metadata::{Nested, Type};
+use nunatak_catalog::metadata::{MetadataLogEntry, Nested, Type};
 use nunatak_catalog::{CatalogError, Kind, Loaded, Origin, Receipt, Swap, Table, TableName};
 use serde_json::{Map, Value, json};
 
@@ -139,10 +139,9 @@ pub async fn create(input: &Input<'_>) -> Result<Value> {
         .create_table(&name, Origin::File(wanted.metadata_location.into()), &note, &*call.rights)
         .await;
     if let Err(CatalogError::Exists(_)) = created
-        && catalog
-            .table(&name)
-            .await
-            .is_ok_and(|table| table.metadata_location.as_deref() == Some(wanted.metadata_location))
+        && let Ok(table) = catalog.table(&name).await
+        && table.metadata_location.is_some()
+        && catalog.load(table).await?.side_files().any(|path| path == wanted.metadata_location)
     {
         // A resend. A refusal would make the client delete the table's metadata file.
         return Ok(json!({}));
@@ -216,10 +215,15 @@ pub async fn update(input: &Input<'_>) -> Result<Value> {
             &table.token
         }
         None => {
-            return Err(CatalogError::Conflict(format!(
-                "{PREVIOUS_LOCATION} is not the table's metadata location"
-            ))
-            .into());
+            let log = &call.catalog().load(table).await?.metadata.metadata_log;
+            let is_this_swap = |pair: &[MetadataLogEntry]| {
+                Some(&*pair[0].metadata_file) == wanted.previous_location
+                    && pair[1].metadata_file == wanted.metadata_location
+            };
+            let conflict =
+                CatalogError::Conflict(format!("{PREVIOUS_LOCATION} is not the table's metadata location"));
+            // A resend, after which another writer has committed.
+            return if log.windows(2).any(is_this_swap) { Ok(json!({})) } else { Err(conflict.into()) };
         }
     };
     let edit = &|table: &mut Table| table.glue.clone_from(&wanted.notes);
