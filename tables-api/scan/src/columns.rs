@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use nunatak_catalog::Result;
-use nunatak_catalog::metadata::{Field, Nested, Schema, Type};
+use nunatak_catalog::metadata::{Field, Nested, Schema, TableMetadata, Type};
 
 use crate::invalid;
 use crate::value::Kind;
@@ -89,6 +89,44 @@ impl Columns {
             None => Err(invalid(format!("the column {name:?} does not exist"))),
         }
     }
+}
+
+/// A primitive column outside lists and maps.
+pub(crate) struct Leaf {
+    pub id: i32,
+    /// With dots after the names of its structs.
+    pub name: String,
+    pub kind: Kind,
+}
+
+pub(crate) fn leaves(fields: &[Field]) -> Vec<Leaf> {
+    let mut found = Vec::new();
+    for Field { id, name, field_type, .. } in fields {
+        match field_type {
+            Type::Primitive(ty) => found.push(Leaf { id: *id, name: name.clone(), kind: Kind::parse(ty) }),
+            Type::Nested(nested) => {
+                if let Nested::Struct { fields: members, .. } = &**nested {
+                    let qualified = |leaf: Leaf| Leaf { name: format!("{name}.{}", leaf.name), ..leaf };
+                    found.extend(leaves(members).into_iter().map(qualified));
+                }
+            }
+        }
+    }
+    found
+}
+
+/// The kind that reads the bounds of each leaf in files of any age, or `Other` if its type changed too much.
+pub(crate) fn settled_kinds(table: &TableMetadata) -> HashMap<i32, Kind> {
+    let mut kinds = HashMap::new();
+    let newest_first = std::iter::once(table.current_schema()).chain(table.schemas.iter().rev());
+    for leaf in newest_first.flat_map(|schema| leaves(&schema.fields)) {
+        let kind = kinds.entry(leaf.id).or_insert(leaf.kind);
+        let is_promoted = leaf.kind == Kind::Date && matches!(*kind, Kind::Timestamp { .. });
+        if *kind != leaf.kind && !is_promoted {
+            *kind = Kind::Other;
+        }
+    }
+    kinds
 }
 
 /// The type of a column that may be a partition's source, which rules out lists and maps.

@@ -79,8 +79,17 @@ impl Layout {
     }
 
     pub fn may_match(&self, file: &DataFile, partition: &Partition) -> bool {
+        self.may_match_columns(partition, &|id, kind| Some(Range::of_column(&file.metrics, id, kind)))
+    }
+
+    /// `column` gives `None` for a column of which nothing is known.
+    pub fn may_match_columns(
+        &self,
+        partition: &Partition,
+        column: &dyn Fn(i32, Kind) -> Option<Range>,
+    ) -> bool {
         self.filter.may_match(&|source, kind| match source {
-            Source::Column(id) => Some(Range::of_column(&file.metrics, id, kind)),
+            Source::Column(id) => column(id, kind),
             Source::Partition(position) => {
                 let field = self.fields.get(position)?;
                 Some(Range::of_value(partition.1.get(position)?, field.kind)?.widened_for(field.transform))

@@ -1,11 +1,15 @@
 //! Server-side scan planning: the files that a scan must read, and the deletes that apply to each.
 //!
 //! Pruning is inclusive. A file is left out only if its partition or its metrics prove that no row matches.
+//!
+//! `Predicate` builds on the same pruning, for work that removes rows and so must be exact.
 
 mod columns;
 mod filter;
+mod key_ranges;
 mod layout;
 mod literal;
+mod predicate;
 mod prune;
 mod render;
 mod request;
@@ -23,6 +27,8 @@ use nunatak_catalog::{Catalog, CatalogError, Result};
 use nunatak_files::{ManifestContent, ManifestFile, Status};
 use serde_json::Value;
 
+pub use key_ranges::KeyRanges;
+pub use predicate::{Judge, Matching, Predicate, time_columns};
 pub use render::omit_null_partitions;
 pub use request::ScanRequest;
 pub use tasks::MAX_FILES;

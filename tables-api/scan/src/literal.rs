@@ -37,7 +37,7 @@ pub(crate) fn readings(kind: Kind, json: &Value) -> Option<Vec<Scalar>> {
 }
 
 /// The quotient, or the two whole numbers beside it.
-fn around(value: i128, divisor: i128) -> Vec<Scalar> {
+pub(crate) fn around(value: i128, divisor: i128) -> Vec<Scalar> {
     let floor = value.div_euclid(divisor);
     let mut found = vec![Scalar::Integer(floor)];
     if value.rem_euclid(divisor) != 0 {
@@ -60,7 +60,7 @@ fn float(value: f64) -> Option<Vec<Scalar>> {
 }
 
 /// A number too large for any column saturates, which leaves every comparison as it was.
-fn decimal(text: &str, scale: u8) -> Option<Vec<Scalar>> {
+pub(crate) fn decimal(text: &str, scale: u8) -> Option<Vec<Scalar>> {
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let is_negative = number.starts_with('-');
     let number = number.strip_prefix(['-', '+']).unwrap_or(number);
@@ -83,13 +83,13 @@ fn decimal(text: &str, scale: u8) -> Option<Vec<Scalar>> {
     Some(sizes.into_iter().map(|size| Scalar::Integer(if is_negative { -size } else { size })).collect())
 }
 
-fn time_of_day(text: &str) -> Option<i128> {
+pub(crate) fn time_of_day(text: &str) -> Option<i128> {
     let time: NaiveTime = text.parse().ok()?;
     Some(i128::from(time.num_seconds_from_midnight()) * 1_000_000_000 + i128::from(time.nanosecond()))
 }
 
 /// Nanoseconds since 1970. PyIceberg writes UTC without an offset.
-fn instant(text: &str) -> Option<i128> {
+pub(crate) fn instant(text: &str) -> Option<i128> {
     let (date, time) = text.split_once(['T', ' ']).unwrap_or((text, "00:00:00"));
     let time = time.strip_suffix('Z').unwrap_or(time);
     let (time, offset) = time.split_at(time.find(['+', '-']).unwrap_or(time.len()));

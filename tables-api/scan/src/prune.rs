@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nunatak_files::{FieldSummary, Metrics, PartitionValue};
+use nunatak_files::{DataFile, FieldSummary, Metrics, PartitionValue};
 
 use crate::filter::{Filter, one_of};
 use crate::transform::Transform;
@@ -217,6 +217,11 @@ impl Range {
         }
         self
     }
+}
+
+/// Counts that leave rows out, as those of a null struct's member may, say nothing of these rows.
+pub(crate) fn counts_every_row(file: &DataFile, id: i32) -> bool {
+    lookup(&file.metrics.value_counts, id).is_none_or(|count| *count == file.record_count)
 }
 
 pub(crate) fn lookup<T>(pairs: &[(i32, T)], id: i32) -> Option<&T> {
