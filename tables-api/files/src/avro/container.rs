@@ -12,18 +12,30 @@ use super::schema::{self, KnownIds, Type};
 use super::{Decoder, Encoder, MAX_BLOCK_BYTES, MAX_FILE_BYTES};
 use crate::error::{FileError, Result, malformed, unsupported};
 
-const MAGIC: &[u8; 4] = b"Obj\x01";
+pub(super) const MAGIC: &[u8; 4] = b"Obj\x01";
 /// A block is closed once it holds this many bytes before compression.
 const TARGET_BLOCK_BYTES: usize = 256 << 10;
 /// Iceberg writes fewer than ten.
-const MAX_HEADER_KEYS: usize = 1024;
+pub(super) const MAX_HEADER_KEYS: usize = 1024;
 
 #[derive(Clone, Copy)]
-enum Codec {
+pub(super) enum Codec {
     Null,
     Deflate,
     Snappy,
     Zstandard,
+}
+
+impl Codec {
+    pub(super) fn named(name: Option<&[u8]>) -> Result<Self> {
+        match name.map(String::from_utf8_lossy).as_deref() {
+            None | Some("null") => Ok(Self::Null),
+            Some("deflate") => Ok(Self::Deflate),
+            Some("snappy") => Ok(Self::Snappy),
+            Some("zstandard") => Ok(Self::Zstandard),
+            Some(other) => Err(unsupported(format!("the Avro codec {other:?}"))),
+        }
+    }
 }
 
 pub(crate) struct Container {
@@ -52,13 +64,7 @@ impl Container {
         let text =
             lookup(&header, "avro.schema").ok_or_else(|| malformed("the Avro header has no schema"))?;
         let schema = schema::parse(text, known_ids)?;
-        let codec = match lookup(&header, "avro.codec").map(String::from_utf8_lossy).as_deref() {
-            None | Some("null") => Codec::Null,
-            Some("deflate") => Codec::Deflate,
-            Some("snappy") => Codec::Snappy,
-            Some("zstandard") => Codec::Zstandard,
-            Some(other) => return Err(unsupported(format!("the Avro codec {other:?}"))),
-        };
+        let codec = Codec::named(lookup(&header, "avro.codec"))?;
         Ok(Self { header, schema, codec, sync, blocks })
     }
 
@@ -98,11 +104,11 @@ impl Container {
     }
 }
 
-fn lookup<'a>(header: &'a [(Bytes, Bytes)], key: &str) -> Option<&'a [u8]> {
+pub(super) fn lookup<'a>(header: &'a [(Bytes, Bytes)], key: &str) -> Option<&'a [u8]> {
     header.iter().find(|pair| pair.0 == key.as_bytes()).map(|pair| &pair.1[..])
 }
 
-fn decompress(codec: Codec, stored: Bytes) -> Result<Bytes> {
+pub(super) fn decompress(codec: Codec, stored: Bytes) -> Result<Bytes> {
     let block = match codec {
         Codec::Null => stored,
         Codec::Deflate => read_block(DeflateDecoder::new(&stored[..]))?,
@@ -130,7 +136,7 @@ fn read_block(reader: impl Read) -> Result<Bytes> {
     Ok(Bytes::from(block))
 }
 
-fn check_block_size(size: usize) -> Result<()> {
+pub(super) fn check_block_size(size: usize) -> Result<()> {
     if size > MAX_BLOCK_BYTES {
         return Err(unsupported(format!("an Avro block holds over {MAX_BLOCK_BYTES} bytes")));
     }

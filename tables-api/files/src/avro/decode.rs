@@ -14,7 +14,7 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn new(data: Bytes) -> Self {
+    pub fn new(data: Bytes) -> Self {
         let mut decoder =
             Self { data: Bytes::new(), position: 0, steps_left: FREE_STEPS, memory_left: MAX_DECODED_BYTES };
         decoder.load(data);
@@ -22,17 +22,17 @@ impl Decoder {
     }
 
     /// Moves on to another block. The budgets carry over, since they are the file's.
-    pub(super) fn load(&mut self, data: Bytes) {
+    pub fn load(&mut self, data: Bytes) {
         self.steps_left = self.steps_left.saturating_add(data.len().saturating_mul(STEPS_PER_BYTE));
         self.data = data;
         self.position = 0;
     }
 
-    pub(super) fn is_finished(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         self.position == self.data.len()
     }
 
-    fn step(&mut self) -> Result<()> {
+    pub fn step(&mut self) -> Result<()> {
         let left = self.steps_left.checked_sub(1);
         self.steps_left = left.ok_or_else(|| malformed("too many Avro values take no bytes"))?;
         Ok(())
@@ -47,7 +47,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn take(&mut self, length: usize) -> Result<&[u8]> {
+    pub fn take(&mut self, length: usize) -> Result<&[u8]> {
         let end = self.position.checked_add(length).ok_or_else(truncated)?;
         let taken = self.data.get(self.position..end).ok_or_else(truncated)?;
         self.position = end;
@@ -64,7 +64,7 @@ impl Decoder {
         <[u8; N]>::try_from(self.take(N)?).map_err(|_| truncated())
     }
 
-    fn varint(&mut self) -> Result<i64> {
+    pub fn varint(&mut self) -> Result<i64> {
         let mut zigzag = 0u64;
         for shift in (0..64u32).step_by(7) {
             let byte = *self.data.get(self.position).ok_or_else(truncated)?;
@@ -80,7 +80,7 @@ impl Decoder {
         Err(malformed("an Avro integer is longer than 64 bits"))
     }
 
-    pub(super) fn length(&mut self) -> Result<usize> {
+    pub fn length(&mut self) -> Result<usize> {
         usize::try_from(self.varint()?).map_err(|_| malformed("an Avro length or index is negative"))
     }
 
@@ -89,8 +89,13 @@ impl Decoder {
         self.take_shared(length)
     }
 
+    pub fn sized_slice(&mut self) -> Result<&[u8]> {
+        let length = self.length()?;
+        self.take(length)
+    }
+
     /// Visits each item of an array or map.
-    pub(super) fn items(&mut self, mut visit: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn items(&mut self, mut visit: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         loop {
             let count = self.varint()?;
             if count == 0 {
@@ -208,7 +213,7 @@ impl Decoder {
     }
 }
 
-fn truncated() -> FileError {
+pub(super) fn truncated() -> FileError {
     malformed("the Avro data ends early")
 }
 

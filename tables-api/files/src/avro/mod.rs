@@ -8,6 +8,7 @@ mod container;
 mod decode;
 mod encode;
 mod schema;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -15,9 +16,10 @@ pub(crate) use container::{Container, write_container};
 pub(crate) use decode::Decoder;
 pub(crate) use encode::Encoder;
 pub(crate) use schema::{KnownIds, Type};
+pub(crate) use stream::BlockStream;
 
 /// Nesting of types, references included. It bounds recursion; a manifest needs seven levels.
-const MAX_DEPTH: usize = 32;
+pub(crate) const MAX_DEPTH: usize = 32;
 /// Decompressed bytes in one block.
 const MAX_BLOCK_BYTES: usize = 64 << 20;
 /// Decompressed bytes in one file.

@@ -39,12 +39,15 @@ pub(crate) struct Field {
 }
 
 pub(super) fn parse(text: &[u8], known_ids: KnownIds) -> Result<Type> {
+    let json = parse_json(text)?;
+    Ok(Parser { named: HashMap::new(), known_ids }.parse(&json, "")?.0)
+}
+
+pub(super) fn parse_json(text: &[u8]) -> Result<Value> {
     if text.len() > MAX_SCHEMA_BYTES {
         return Err(unsupported(format!("an Avro schema is longer than {MAX_SCHEMA_BYTES} bytes")));
     }
-    let json: Value =
-        serde_json::from_slice(text).map_err(|e| malformed(format!("the Avro schema is not JSON: {e}")))?;
-    Ok(Parser { named: HashMap::new(), known_ids }.parse(&json, "")?.0)
+    serde_json::from_slice(text).map_err(|e| malformed(format!("the Avro schema is not JSON: {e}")))
 }
 
 /// A type and how deeply it nests.
