@@ -126,6 +126,7 @@ def test_an_engine_can_delete_old_metadata_and_purge_a_table_itself(lake, root):
 def test_another_tables_purge_spares_a_file_that_this_one_names(lake, root, protocol):
     lender, borrower, _ = lend_a_file(lake, root, protocol)
     lake.catalog.purge_table("sales.lender")
+    lake.end_grace("lender")
     wait_until(lambda: lake.stored_files(lender) <= data_files(borrower), "the purge")
     assert ids_of(borrower) == [1]
 

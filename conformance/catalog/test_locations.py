@@ -25,6 +25,7 @@ def test_a_table_lives_in_an_ordinary_bucket_and_a_purge_takes_only_its_files(la
     assert ids_of(table) == [1, 2]
 
     lake.catalog.purge_table("sales.events")
+    lake.end_grace()
     wait_until(lambda: keys(s3, bucket) == ["events/readme"], "the purge")
 
 

@@ -46,7 +46,9 @@ class Warehouse:
             raise RuntimeError(f"maintenance failed: {report}")
         return report
 
-    def configure(self, job: str, name: str = "events", *, status: str = "enabled", **settings: int) -> None:
+    def configure(
+        self, job: str, name: str = "events", *, status: str = "enabled", **settings: int | str
+    ) -> None:
         value = {"status": status} | ({"settings": {job: settings}} if settings else {})
         self.s3tables.put_table_maintenance_configuration(**self.address(name), type=job, value=value)
 
@@ -57,8 +59,14 @@ class Warehouse:
         return location.removeprefix(f"s3://{self.name}/")
 
     def stored_files(self, table: Table) -> set[str]:
-        """Every object under the table's location, as a full URI."""
-        pages = self.s3.get_paginator("list_objects_v2").paginate(
-            Bucket=self.name, Prefix=self.key_of(table.location()) + "/"
-        )
-        return {f"s3://{self.name}/{item['Key']}" for page in pages for item in page.get("Contents", [])}
+        return self.stored_under(table.location())
+
+    def stored_under(self, location: str) -> set[str]:
+        """Every object under a location, as a full URI."""
+        bucket, _, prefix = f"{location}/".removeprefix("s3://").partition("/")
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        return {f"s3://{bucket}/{item['Key']}" for page in pages for item in page.get("Contents", [])}
+
+    def end_grace(self, name: str = "events") -> None:
+        """Has a dropped table's files deleted now."""
+        self.server.cli("table", "purge", self.full_name(name))

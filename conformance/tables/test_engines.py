@@ -100,24 +100,22 @@ def test_spark_renames_and_purges_in_a_namespace_with_a_space(lake, spark):
 
 
 @pytest.mark.parametrize("format_version", [2, 3], ids=["position deletes", "deletion vectors"])
-def test_files_with_deletes_are_left_alone_and_reported(lake, spark, format_version):
+def test_sparks_deletes_are_applied_and_their_files_dropped(lake, spark, format_version):
     spark.sql(f"""
         CREATE TABLE sales.events (id bigint, kind string) PARTITIONED BY (kind)
         TBLPROPERTIES ('format-version' = '{format_version}', 'write.delete.mode' = 'merge-on-read')""")
     insert(spark, (1, "a"), (2, "a"), (3, "b"))
     insert(spark, (4, "a"), (5, "b"))
-    [(has_deletes,)] = spark_rows(spark, "SELECT _file FROM sales.events WHERE id = 2")
     spark.sql("DELETE FROM sales.events WHERE id = 2")
+    assert lake.server.cli_json("table", "show", lake.full_name())["delete_files"] == 1
 
-    assert "deletes" in lake.maintain()["compaction"]["message"]
+    lake.maintain()
     status = lake.job_status("icebergCompaction")
-    assert status["status"] == "Successful"
-    assert "deletes" in status["failureMessage"]
+    assert (status["status"], status.get("failureMessage")) == ("Successful", None)
     assert spark_ids(spark) == [1, 3, 4, 5]
     files = dict(spark_rows(spark, "SELECT id, _file FROM sales.events"))
-    assert files[1] == has_deletes
-    if format_version == 2:
-        assert files[3] == files[5], "the partition without deletes was not compacted"
+    assert files[1] == files[4] != files[3] == files[5]
+    assert spark.table("sales.events.delete_files").count() == 0
 
 
 def test_row_lineage_is_unchanged_by_maintenance(lake, spark):

@@ -63,7 +63,8 @@ def test_a_table_bucket_keeps_its_own_settings(lake):
         reply = lake.s3tables.get_table_bucket_maintenance_configuration(tableBucketARN=lake.arn)
         return reply["configuration"][ORPHANS]
 
-    assert orphan_removal()["settings"][ORPHANS] == {"unreferencedDays": 3, "nonCurrentDays": 10}
+    defaults = {"unreferencedDays": 3, "nonCurrentDays": 10}
+    assert orphan_removal() == {"status": "enabled", "settings": {ORPHANS: defaults}}
     value = {"status": "disabled", "settings": {ORPHANS: {"unreferencedDays": 4, "nonCurrentDays": 2}}}
     lake.s3tables.put_table_bucket_maintenance_configuration(
         tableBucketARN=lake.arn, type=ORPHANS, value=value
@@ -77,7 +78,7 @@ def test_job_status_follows_the_jobs(lake):
 
     append_each(table, [1, 2])
     lake.maintain()
-    for job in (COMPACTION, EXPIRY):
+    for job in (COMPACTION, EXPIRY, ORPHANS):
         status = lake.job_status(job)
         assert status["status"] == "Successful"
         assert abs(status["lastRunTimestamp"] - datetime.now(UTC)) < timedelta(minutes=5)

@@ -194,6 +194,7 @@ def test_purge_removes_the_tables_files_and_drop_does_not(lake):
     lake.catalog.drop_table("sales.dropped")
     lake.catalog.purge_table("sales.purged")
     assert lake.catalog.list_tables("sales") == [("sales", "kept")]
+    lake.end_grace("purged")
     wait_until(lambda: not lake.stored_files(purged), "the purge")
     assert files_of_dropped <= lake.stored_files(dropped)
     assert ids_of(kept) == [1]
@@ -205,5 +206,6 @@ def test_a_purged_name_can_be_used_again_at_once(lake):
     lake.catalog.purge_table("sales.events")
     new = lake.create_table()
     append_each(new, [2])
+    lake.end_grace()
     wait_until(lambda: not lake.stored_files(old), "the purge")
     assert ids_of(new) == [2]

@@ -101,10 +101,24 @@ def test_maintain_waits_for_its_jobs_and_reports_them(lake):
 
 
 @pytest.mark.parametrize(
-    "command", [["show"], ["history"], ["maintain"], ["rollback", "1"]], ids=lambda c: c[0]
+    "command",
+    [
+        "show",
+        "history",
+        "maintain",
+        "rollback 1",
+        "jobs",
+        "pause",
+        "resume",
+        "tag",
+        "undrop",
+        "purge",
+        "erase --where id=1",
+    ],
 )
 def test_a_missing_table_is_named_on_standard_error(lake, command):
-    result = lake.server.cli("table", command[0], lake.full_name("absent"), *command[1:], check=False)
+    name, *arguments = command.split()
+    result = lake.server.cli("table", name, lake.full_name("absent"), *arguments, check=False)
     assert (result.returncode != 0, result.stdout) == (True, "")
     assert "absent" in result.stderr
 
