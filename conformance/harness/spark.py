@@ -3,7 +3,7 @@
 import os
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ ICEBERG_EXTENSIONS = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExt
 
 
 @contextmanager
-def spark_session(scratch: Path) -> Iterator[SparkSession]:
+def spark_session(scratch: Path, overrides: Mapping[str, str] | None = None) -> Iterator[SparkSession]:
     # Spark's launcher prefers JAVA_HOME to the Java that scripts/setup-clients checked on PATH.
     os.environ.pop("JAVA_HOME", None)
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
@@ -41,18 +41,19 @@ def spark_session(scratch: Path) -> Iterator[SparkSession]:
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.hadoop.hadoop.tmp.dir": str(scratch / "hadoop"),
     }
-    session = SparkSession.builder.config(map=settings).getOrCreate()
+    session = SparkSession.builder.config(map={**settings, **(overrides or {})}).getOrCreate()
     try:
         yield session
     finally:
         session.stop()
 
 
-def use_catalog(spark: SparkSession, server: Server, warehouse: str) -> None:
+def use_catalog(spark: SparkSession, server: Server, warehouse: str, *, cached: bool = True) -> None:
     """Makes the warehouse the current catalog, under a new name since Spark never reloads one."""
     name = f"lake_{uuid.uuid4().hex[:8]}"
     spark.conf.set(f"spark.sql.catalog.{name}", "org.apache.iceberg.spark.SparkCatalog")
-    for key, value in ({"type": "rest"} | catalog_properties(server, warehouse)).items():
+    options = {"type": "rest", "cache-enabled": str(cached).lower()}
+    for key, value in (options | catalog_properties(server, warehouse)).items():
         spark.conf.set(f"spark.sql.catalog.{name}.{key}", value)
     spark.catalog.setCurrentCatalog(name)
 

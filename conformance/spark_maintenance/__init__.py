@@ -1,0 +1,1 @@
+"""Compaction of the tables that Spark and Iceberg's Java library write."""
