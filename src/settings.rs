@@ -74,6 +74,9 @@ struct CatalogSection {
 #[serde(default, deny_unknown_fields)]
 struct MaintenanceSection {
     quiet: Option<String>,
+    drop_grace_days: Option<u32>,
+    threads: Option<usize>,
+    sort_memory_mb: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -151,6 +154,23 @@ fn is_plain(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
+impl MaintenanceSection {
+    fn resolve(self, day: Duration, data: &Path) -> Result<nunatak_maintenance::Settings> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let (threads, sort_mb) = (self.threads.unwrap_or(cores.min(8)), self.sort_memory_mb.unwrap_or(192));
+        ensure!((1..=256).contains(&threads), "maintenance.threads is from 1 to 256");
+        ensure!((1..=65_536).contains(&sort_mb), "maintenance.sort_memory_mb is from 1 to 65536");
+        Ok(nunatak_maintenance::Settings {
+            day,
+            quiet: duration("maintenance.quiet", self.quiet, "10s")?,
+            drop_grace_days: self.drop_grace_days.unwrap_or(7),
+            threads,
+            sort_bytes: sort_mb << 20,
+            scratch: data.join("scratch"),
+        })
+    }
+}
+
 impl Settings {
     pub fn resolve(flags: Flags) -> Result<Self> {
         let file = flags.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
@@ -185,8 +205,11 @@ impl Settings {
             .map(|domain| domain.to_ascii_lowercase())
             .chain(["localhost".into()])
             .collect();
+        let data = flags.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into());
+        let day = duration("day (NUNATAK_DAY)", variable("NUNATAK_DAY").or(file.day), "24h")?;
         Ok(Self {
-            data: flags.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
+            maintenance: file.maintenance.resolve(day, &data)?,
+            data,
             listen: flags.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:9000".into()),
             root_keys,
             master_key_file: file.master_key_file,
@@ -203,10 +226,6 @@ impl Settings {
                 region,
                 public_url: file.public_url.map(|url| url.trim_end_matches('/').into()),
                 token_lifetime: duration("token_lifetime", file.token_lifetime, "1h")?,
-            },
-            maintenance: nunatak_maintenance::Settings {
-                day: duration("day (NUNATAK_DAY)", variable("NUNATAK_DAY").or(file.day), "24h")?,
-                quiet: duration("maintenance.quiet", file.maintenance.quiet, "10s")?,
             },
         })
     }

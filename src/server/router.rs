@@ -9,7 +9,7 @@ use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
 use nunatak_auth::{Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
 use nunatak_catalog::CatalogError;
-use nunatak_s3::{Body, S3Front, TableFolders};
+use nunatak_s3::{Body, S3Front, TableFolders, Touch};
 use nunatak_store::{KeySource, StoreError};
 use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront, json_response};
 use serde_json::json;
@@ -38,6 +38,15 @@ impl TableFolders for Folders {
             Ok(FolderRules { grant, encryption }) => Ok((grant, encryption)),
             Err(CatalogError::Store(error)) => Err(error),
             Err(_) => Ok((None, None)),
+        }
+    }
+
+    fn observe(&self, bucket: &str, key: &str, touch: Touch) {
+        let (activity, now) = (self.0.catalog.activity(), self.0.catalog.env().now());
+        match touch {
+            Touch::Read => activity.note_read(bucket, key, now),
+            Touch::UploadBegun => activity.note_upload(bucket, key, false, now),
+            Touch::Written => activity.note_upload(bucket, key, true, now),
         }
     }
 }

@@ -13,7 +13,7 @@ const LAYERS: [(&str, &str); 10] = [
     ("files", ""),
     ("table-metadata", ""),
     ("catalog", "meta store files table-metadata"),
-    ("maintenance", "meta store files catalog"),
+    ("maintenance", "meta store files catalog scan"),
     ("scan", "files catalog"),
     ("tables-http", "meta store auth catalog maintenance scan"),
 ];

@@ -19,8 +19,8 @@ use crate::error::{Error, Result};
 use crate::operations::{self, Operation};
 use crate::reply::{Response, SetHeader};
 use crate::{
-    TableFolders, Webhook, attributes, buckets, copy, cors, delete, documents, get, list, multipart, post,
-    put,
+    TableFolders, Touch, Webhook, attributes, buckets, copy, cors, delete, documents, get, list, multipart,
+    post, put,
 };
 
 const CACHED_POLICIES: usize = 1024;
@@ -154,7 +154,7 @@ impl S3Front {
         let call = &*call
             .in_folder_of(if call.key.is_empty() { call.parameter("prefix") } else { &call.key })
             .await?;
-        match operation {
+        let response = match operation {
             Operation::GetObject => get::object(call).await,
             Operation::PutObject => put::object(call, body).await,
             Operation::DeleteObject => delete::object(call).await,
@@ -175,7 +175,15 @@ impl S3Front {
             Operation::AccountDocument | Operation::Document => {
                 Box::pin(documents::serve(&self.documents, call, body)).await
             }
-        }
+        }?;
+        let touch = match operation {
+            Operation::GetObject if call.method == Method::GET => Touch::Read,
+            Operation::CreateUpload => Touch::UploadBegun,
+            Operation::PutObject | Operation::CompleteUpload | Operation::AbortUpload => Touch::Written,
+            _ => return Ok(response),
+        };
+        self.shared.table_folders.observe(&call.bucket_name, &call.key, touch);
+        Ok(response)
     }
 }
 

@@ -37,5 +37,5 @@ mod write;
 
 pub use front::{Incoming, S3Front, Settings};
 pub use s3s::Body;
-pub use table_folders::TableFolders;
+pub use table_folders::{TableFolders, Touch};
 pub use webhooks::Webhook;

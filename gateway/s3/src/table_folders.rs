@@ -17,6 +17,17 @@ pub trait TableFolders: Send + Sync + 'static {
         bucket: &str,
         key: &str,
     ) -> Result<(Option<TableGrant>, Option<KeySource>), StoreError>;
+
+    /// Is told of what a client has done to an object, so that maintenance can give way to a table's writers.
+    fn observe(&self, bucket: &str, key: &str, touch: Touch);
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Touch {
+    Read,
+    UploadBegun,
+    /// Or an upload was given up.
+    Written,
 }
 
 impl Call {

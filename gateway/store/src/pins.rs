@@ -56,15 +56,14 @@ impl Store {
         }
     }
 
-    /// Whether `table` has ever named the current object at `key`.
-    pub async fn has_pin(&self, bucket: &Bucket, key: &str, table: [u8; 16]) -> Result<bool> {
-        Ok(Stack::load(self, bucket, key).await?.state.pins.iter().any(|pin| pin.table == table))
+    /// The pin that `table` left, if it has ever named the current object at `key`.
+    pub async fn pin_of(&self, bucket: &Bucket, key: &str, table: [u8; 16]) -> Result<Option<Pin>> {
+        Ok(Stack::load(self, bucket, key).await?.state.pins.into_iter().find(|pin| pin.table == table))
     }
 
     /// Whether `table` has named the current object at `key`, and can still reach it.
     pub async fn is_held_by(&self, bucket: &Bucket, key: &str, table: [u8; 16]) -> Result<bool> {
-        let pins = Stack::load(self, bucket, key).await?.state.pins;
-        let Some(pin) = pins.into_iter().find(|pin| pin.table == table) else { return Ok(false) };
+        let Some(pin) = self.pin_of(bucket, key, table).await? else { return Ok(false) };
         match self.require_unreachable(pin, bucket, key).await {
             Err(StoreError::LiveFile(_)) => Ok(true),
             outcome => outcome.map(|()| false),

@@ -1,9 +1,9 @@
-//! Stored background work: which tables are due, what is to be cleaned up, and how the last jobs went.
+//! Stored background work: which tables are due, and what is to be cleaned up.
 
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use nunatak_meta::record::{self, Versioned};
+use nunatak_meta::record;
 use nunatak_meta::{KeyRange, Meta, MetaError, Millis, Txn, Version};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -66,29 +66,6 @@ pub struct QueuedCleanup {
     row: Bytes,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum JobOutcome {
-    Successful,
-    Failed,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct JobReport {
-    pub outcome: JobOutcome,
-    pub time: Millis,
-    /// What was done.
-    pub summary: String,
-    /// What failed or was left alone, and why.
-    pub problems: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Jobs {
-    pub compaction: Option<JobReport>,
-    pub expiry: Option<JobReport>,
-}
-
 impl Catalog {
     pub(crate) fn changed_now(&self) -> Due {
         let now = self.env.now();
@@ -141,23 +118,6 @@ impl Catalog {
         let mut agenda = self.agenda.0.lock();
         if !matches!(agenda.get(&id), Some(Due::Changed { .. } | Due::At(0))) {
             agenda.insert(id, Due::At(time));
-        }
-    }
-
-    pub async fn jobs(&self, id: TableId) -> Result<Jobs> {
-        Ok(record::load(&*self.pointers, &keys::jobs(id))
-            .await?
-            .map(|jobs: Versioned<Jobs>| jobs.record)
-            .unwrap_or_default())
-    }
-
-    /// Does nothing if the table has been dropped.
-    pub async fn save_jobs(&self, id: TableId, jobs: &Jobs) -> Result<()> {
-        let mut txn = Txn::new();
-        txn.expect_present(keys::pointer(id)).put(keys::jobs(id), record::encode(jobs));
-        match self.pointers.commit(txn).await {
-            Ok(_) | Err(MetaError::Conflict) => Ok(()),
-            Err(error) => Err(error.into()),
         }
     }
 

@@ -25,11 +25,13 @@ pub struct Change {
     /// Queued in the same commit as the pointer.
     pub cleanup: Cleanup,
     pub rights: Arc<dyn FileRights>,
+    /// Empties the metadata log, so that the files in it can go.
+    pub forgets_earlier_metadata: bool,
 }
 
 impl Change {
     pub fn new(requirements: Vec<Requirement>, updates: Vec<Update>, rights: Arc<dyn FileRights>) -> Self {
-        Self { requirements, updates, cleanup: Cleanup::default(), rights }
+        Self { requirements, updates, cleanup: Cleanup::default(), rights, forgets_earlier_metadata: false }
     }
 }
 
@@ -227,7 +229,8 @@ impl Catalog {
             if fingerprint.is_some_and(|fingerprint| draft.table.recent_swaps.contains(&fingerprint)) {
                 return Ok(draft.table.record);
             }
-            draft.table.require_token(token)?;
+            let note_refusal = |_: &CatalogError| self.activity.note_refusal(&draft.table.location);
+            draft.table.require_token(token).inspect_err(note_refusal)?;
             let (file, home) = (self.files.find(path).await?, Location::parse(&draft.table.location)?);
             if stays_home && !home.contains(&file.location) {
                 return Err(CatalogError::Invalid(format!(

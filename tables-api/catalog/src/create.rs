@@ -12,7 +12,7 @@ use crate::commit::MAX_ATTEMPTS;
 use crate::merge::{changes_rows, is_replay};
 use crate::tables::Kind;
 use crate::{
-    Catalog, CatalogError, FileRights, Loaded, Location, MaintenanceSettings, Result, Table, TableId,
+    Catalog, CatalogError, FileRights, Loaded, Location, MaintenanceSettings, Pause, Result, Table, TableId,
     TableName, keys,
 };
 
@@ -117,6 +117,11 @@ impl Catalog {
                 (Some(metadata), Some(file))
             }
         };
+        // An engine that creates a table through Glue brings a file too, but one with no past.
+        let has_history = |table: &&Arc<TableMetadata>| {
+            file.is_some() && table.snapshots.len() > usize::from(table.metadata_log.is_empty())
+        };
+        let pause = metadata.as_ref().filter(has_history).map(|_| Pause::Registered);
         for _ in 0..MAX_ATTEMPTS {
             let (id, now, mut txn) = (self.new_uuid(), self.env.now(), self.txn());
             let location = metadata
@@ -133,7 +138,8 @@ impl Catalog {
                 recent_swaps: Vec::new(),
                 created: now,
                 modified: now,
-                maintenance: MaintenanceSettings::default(),
+                maintenance: MaintenanceSettings { pause, ..MaintenanceSettings::default() },
+                branch_writes: Default::default(),
                 has_row_changes: metadata.iter().flat_map(|metadata| &metadata.snapshots).any(changes_rows),
                 policy: None,
                 tags: Default::default(),
@@ -155,15 +161,15 @@ impl Catalog {
                     Some(self.secure(pin, &table, metadata, file.as_ref(), named).await?);
             }
             txn.expect(keys::pointer(id), None).put(keys::pointer(id), record::encode(&table));
-            let has_rows = metadata.as_ref().is_some_and(|metadata| !metadata.snapshots.is_empty());
-            let due = has_rows.then(|| self.mark_changed(&mut txn, id));
+            let due = self.mark_changed(&mut txn, id);
             match self.pointers.commit(txn).await {
                 Err(MetaError::Conflict) if file.is_none() => {
                     self.files.discard(table.metadata_location.as_slice()).await
                 }
                 Err(MetaError::Conflict) => {}
                 version => {
-                    due.into_iter().for_each(|due| self.agenda.add(id, due));
+                    self.agenda.add(id, due);
+                    pause.into_iter().for_each(|pause| tracing::info!(table = %name, "{}", pause.reason()));
                     return Ok(Versioned { record: table, version: version? });
                 }
             }
@@ -188,14 +194,18 @@ impl Catalog {
         }
         let bucket = self.bucket_of(&place).await?;
         let mut is_own = place.is_assigned_in(table_bucket);
-        let overlaps = || invalid("overlaps another table's");
+        let overlaps = async |holder: TableId| match self.dropped(holder).await {
+            Ok(Some(_)) => invalid("overlaps that of a dropped table, until `nunatak table purge` frees it"),
+            _ => invalid("overlaps another table's"),
+        };
 
         let (key, mut inside) = (keys::claim(&place), KeyRange::prefix(keys::claim(&place)));
         inside.resume_after(&key);
         // A table that moves may overlap the place that it leaves.
         for (inner, entry) in self.pointers.scan(&inside, 2).await?.rows {
-            if record::decode::<Claim>(&entry.value)?.table != id {
-                return Err(overlaps());
+            let Claim { table: holder } = record::decode(&entry.value)?;
+            if holder != id {
+                return Err(overlaps(holder).await);
             }
             txn.expect_empty(KeyRange { start: inside.start.clone(), end: inner.to_vec() });
             inside.resume_after(&inner);
@@ -206,16 +216,18 @@ impl Catalog {
             .filter(|end| *end < folder.len());
         for outer in around.map(|end| [keys::claims(&place.bucket), folder[..end].into()].concat()) {
             let held = record::load::<Claim>(&*self.pointers, &outer).await?;
-            if held.as_ref().is_some_and(|held| held.table != id) {
-                return Err(overlaps());
+            if let Some(held) = held.as_ref().filter(|held| held.table != id) {
+                return Err(overlaps(held.table).await);
             }
             txn.expect(outer, held.map(|held| held.version));
         }
         let held = record::load::<Claim>(&*self.pointers, &key).await?;
         if let Some(held) = held.as_ref().filter(|held| held.table != id) {
-            // The files of a table that was dropped without a purge can be taken up again, by those who may read them.
-            let dropped =
-                self.dropped(held.table).await?.filter(|dropped| !dropped.purge).ok_or_else(overlaps)?;
+            // The files of a dropped table can be taken up again, by those who may read them.
+            let Some(dropped) = self.dropped(held.table).await?.filter(|dropped| !dropped.is_condemned)
+            else {
+                return Err(overlaps(held.table).await);
+            };
             txn.expect(keys::dropped(held.table), Some(dropped.version)).delete(keys::dropped(held.table));
             is_own = false;
         }

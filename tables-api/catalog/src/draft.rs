@@ -7,8 +7,9 @@ use futures::future::join_all;
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{MetaError, Txn};
 use nunatak_store::Pin;
-use nunatak_table_metadata::{self as metadata, TableMetadata};
+use nunatak_table_metadata::{self as metadata, Snapshot, TableMetadata};
 
+use crate::activity::note_branches;
 use crate::guard::Named;
 use crate::merge::{self, changes_rows};
 use crate::{Catalog, Change, Cleanup, FileRights, Loaded, Location, Result, StoredFile, Table, keys};
@@ -70,6 +71,7 @@ impl Catalog {
         let already_written = draft.written.len();
         let outcome = self.apply_new(draft, &current, change).await;
         if outcome.is_err() {
+            self.activity.note_refusal(&draft.table.location);
             self.files.discard(&draft.written.split_off(already_written)).await;
         }
         outcome
@@ -85,6 +87,9 @@ impl Catalog {
         // The changes of one draft share a file, so the file before it is logged once.
         if let Some(earlier) = &draft.next {
             next.metadata_log.clone_from(&earlier.metadata_log);
+        }
+        if change.forgets_earlier_metadata {
+            next.metadata_log.clear();
         }
         self.advance(draft, Arc::new(next), &**rights).await?;
         draft.table.record.has_row_changes |=
@@ -128,8 +133,15 @@ impl Catalog {
             self.claim(&mut relocation, draft.table.id, &draft.table.name.bucket, &next.location, rights)
                 .await?;
         }
-        let named = self.newly_named(draft.current().as_ref(), &next, rights).await?;
-        draft.named.extend(named);
+        let current = draft.current();
+        draft.named.extend(self.newly_named(current.as_ref(), &next, rights).await?);
+        if let Some(Loaded { metadata: before, .. }) = &current {
+            note_branches(&mut draft.table.record.branch_writes, before, &next, self.env.now());
+            let is_new = |snapshot: &&Arc<Snapshot>| before.snapshot(snapshot.snapshot_id).is_none();
+            if next.snapshots.last().filter(|snapshot| changes_rows(snapshot)).filter(is_new).is_some() {
+                self.activity.note_row_change(&draft.table.location);
+            }
+        }
         if is_new_move {
             draft.relocation = relocation;
         }
@@ -143,28 +155,17 @@ impl Catalog {
         mut drafts: Vec<Draft>,
         mut txn: Txn,
     ) -> Result<Option<Vec<Versioned<Table>>>> {
-        let mut failure = None;
-        for outcome in join_all(drafts.iter_mut().map(|draft| self.prepare(draft))).await {
-            match outcome {
-                Ok(swap) => txn.extend(swap),
-                Err(error) => failure = Some(error),
-            }
-        }
-        let outcome = match failure {
-            Some(error) => Err(error),
-            None if !txn.has_writes() => Ok(None),
-            None => match self.pointers.commit(txn).await {
-                Err(MetaError::Conflict) => {
-                    self.abandon(&drafts).await;
-                    return Ok(None);
-                }
-                version => Ok(Some(version?)),
-            },
-        };
-        let Ok(version) = outcome else {
+        let swaps = join_all(drafts.iter_mut().map(|draft| self.prepare(draft))).await;
+        if let Err(error) = swaps.into_iter().try_for_each(|swap| swap.map(|swap| txn.extend(swap))) {
             self.abandon(&drafts).await;
-            return outcome.map(|_| None);
-        };
+            return Err(error);
+        }
+        let committed = if txn.has_writes() { self.pointers.commit(txn).await.map(Some) } else { Ok(None) };
+        if let Err(MetaError::Conflict) = committed {
+            self.abandon(&drafts).await;
+            return Ok(None);
+        }
+        let version = committed?;
         for draft in drafts.iter_mut().filter(|draft| draft.next.is_some()) {
             draft.table.version = version.unwrap_or(draft.table.version);
             self.agenda.add(draft.table.id, self.changed_now());

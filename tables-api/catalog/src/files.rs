@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nunatak_files::{FileContent, ManifestEntry, ManifestFile, read_manifest, read_manifest_list};
+use nunatak_files::{ManifestEntry, ManifestFile, read_manifest, read_manifest_list};
 use nunatak_store::{
     Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
 };
@@ -58,15 +58,6 @@ impl StoredFile {
         }
         Err(CatalogError::Forbidden(format!("the caller may not read {}", self.path)))
     }
-}
-
-#[derive(Default)]
-pub struct Contents {
-    /// Before deletes are applied.
-    pub records: i64,
-    pub data_files: u64,
-    pub delete_files: u64,
-    pub bytes: i64,
 }
 
 #[derive(Clone)]
@@ -194,24 +185,6 @@ impl Files {
 
     pub async fn entries(&self, manifest: &ManifestFile) -> Result<Vec<ManifestEntry>> {
         self.read_entries(&self.find(&manifest.path).await?, manifest).await
-    }
-
-    /// Counts what the current snapshot holds. Writers' summaries are optional, so it reads the manifests.
-    pub async fn contents(&self, table: &TableMetadata) -> Result<Contents> {
-        let mut contents = Contents::default();
-        let Some(snapshot) = table.current_snapshot() else { return Ok(contents) };
-        for manifest in self.manifests(snapshot).await? {
-            for entry in self.entries(&manifest).await?.iter().filter(|entry| entry.is_live()) {
-                contents.bytes = contents.bytes.saturating_add(entry.file.size);
-                if entry.file.content == FileContent::Data {
-                    contents.data_files += 1;
-                    contents.records = contents.records.saturating_add(entry.file.record_count);
-                } else {
-                    contents.delete_files += 1;
-                }
-            }
-        }
-        Ok(contents)
     }
 
     /// Starts a file under `encryption`, or else under its bucket's default.

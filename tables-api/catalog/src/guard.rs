@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use nunatak_files::{DataFile, FileContent, ManifestContent, ManifestFile, Metrics, Status};
+use nunatak_files::{DELETED_PATH_ID, DataFile, FileContent, ManifestContent, ManifestFile, Metrics, Status};
 use nunatak_meta::{MetaError, Txn, record};
 use nunatak_store::{Bucket, LiveFiles, Object, Pin, StoreError};
 use nunatak_table_metadata::{Snapshot, TableMetadata};
@@ -17,8 +17,6 @@ use crate::{
 
 /// Pins in flight at once. They share syncs.
 const CONCURRENT_PINS: usize = 512;
-/// The reserved id of a position delete's `file_path` column.
-const DELETED_PATH_FIELD: i32 = 2_147_483_546;
 
 /// What the author of a commit may do with objects. A table must not become a way to reach a file that its
 /// author could not read.
@@ -58,8 +56,12 @@ impl Named {
 pub fn delete_target(deletes: &DataFile) -> Option<String> {
     let Metrics { lower_bounds, upper_bounds, .. } = &deletes.metrics;
     let [lower, upper] =
-        [lower_bounds, upper_bounds].map(|bounds| bounds.iter().find(|(id, _)| *id == DELETED_PATH_FIELD));
-    let from_bounds = || String::from_utf8(lower.filter(|_| lower == upper)?.1.to_vec()).ok();
+        [lower_bounds, upper_bounds].map(|bounds| bounds.iter().find(|(id, _)| *id == DELETED_PATH_ID));
+    let from_bounds = || {
+        let path = str::from_utf8(&lower.filter(|_| lower == upper)?.1).ok()?;
+        // Bounds may be cut short, and then name no file.
+        [".parquet", ".orc", ".avro"].iter().any(|ending| path.ends_with(ending)).then(|| path.to_owned())
+    };
     deletes
         .referenced_data_file
         .clone()
@@ -188,11 +190,9 @@ impl Survey<'_> {
                 }
             }
         }
-        // Bounds may be cut short, and then name no file.
-        targets.retain(|path| {
-            self.catalog.settings.check_files
-                && path.rsplit('/').next().is_some_and(|name| name.contains('.'))
-        });
+        if !self.catalog.settings.check_files {
+            return Ok(());
+        }
         self.require_live(targets, &manifests).await
     }
 }
@@ -252,6 +252,7 @@ impl Catalog {
                 error => error.into(),
             })
         };
+        named.iter().for_each(|named| self.activity.note_named(&named.bucket.name, &named.key));
         stream::iter(0..named.len()).map(pin_one).buffer_unordered(CONCURRENT_PINS).try_collect().await
     }
 

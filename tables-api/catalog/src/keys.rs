@@ -4,6 +4,7 @@ use crate::{Location, TableId, TableName};
 
 pub const BUCKETS: u8 = b'B';
 pub const DUE: u8 = b'D';
+pub const DROPPED: u8 = b'X';
 pub const RECEIPTS: u8 = b'I';
 
 pub fn bucket(name: &str) -> Vec<u8> {
@@ -51,7 +52,7 @@ pub fn view_remains(bucket: &str) -> Vec<u8> {
 }
 
 pub fn dropped(id: TableId) -> Vec<u8> {
-    by_id(b'X', id)
+    by_id(DROPPED, id)
 }
 
 pub fn due(id: TableId) -> Vec<u8> {
@@ -60,6 +61,14 @@ pub fn due(id: TableId) -> Vec<u8> {
 
 pub fn jobs(id: TableId) -> Vec<u8> {
     by_id(b'J', id)
+}
+
+pub fn job_history(id: TableId) -> Vec<u8> {
+    by_id(b'H', id)
+}
+
+pub fn orphan_mark(id: TableId, path: &str) -> Vec<u8> {
+    [by_id(b'O', id), path.into()].concat()
 }
 
 pub fn cleanups(id: TableId) -> Vec<u8> {

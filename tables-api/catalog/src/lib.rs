@@ -3,16 +3,20 @@
 //! Pointers live in their own metadata store and files in the object store, and no change needs both to commit
 //! together: files are durable and pinned before a pointer names them, and deleted only after it has let go.
 
+mod activity;
 mod agenda;
 mod buckets;
 mod commit;
 mod create;
 mod draft;
+mod dropped;
 mod error;
 mod files;
 mod guard;
+mod jobs;
 mod keys;
 mod location;
+mod marks;
 mod merge;
 mod names;
 mod namespaces;
@@ -29,22 +33,28 @@ use nunatak_meta::{Env, Meta, Turns};
 use nunatak_store::{LiveFiles, Store};
 pub use nunatak_table_metadata as metadata;
 
-pub use agenda::{Cleanup, Due, JobOutcome, JobReport, Jobs, QueuedCleanup};
+pub use activity::{Activity, BranchWrite, Signs, Upload};
+pub use agenda::{Cleanup, Due, QueuedCleanup};
 pub use buckets::{Page, TableBucket};
 pub use commit::{Change, Swap, Turn};
 pub use create::Origin;
+pub use dropped::Dropped;
 pub use error::{CatalogError, Result};
-pub use files::{Contents, Files, StoredFile};
+pub use files::{Files, StoredFile};
 pub use guard::{FileRights, Unrestricted, delete_target};
+pub use jobs::{Job, JobOutcome, JobReport, Jobs, Removed};
 pub use location::Location;
-pub use merge::COMPACTION_MARK;
+pub use marks::OrphanMark;
+pub use merge::{COMPACTION_MARK, REMOVAL_MARK};
 pub use names::TableName;
 pub use namespaces::Namespace;
 pub use reach::Reach;
 pub use receipts::{RECEIPT_LIFETIME, Receipt};
-pub use settings::{Compaction, MaintenanceSettings, OrphanRemoval, SnapshotExpiry};
-pub use snapshot_files::{SnapshotFiles, may_have_live_files};
-pub use tables::{Dropped, Kind, Loaded, Table, TableId};
+pub use settings::{
+    Compaction, JobState, MaintenanceSettings, OrphanRemoval, Pause, RecordExpiry, SnapshotExpiry, Strategy,
+};
+pub use snapshot_files::{ENTRIES_PER_MANIFEST, SnapshotFiles, may_have_live_files};
+pub use tables::{Kind, Loaded, Table, TableId};
 pub use views::View;
 
 #[derive(Debug, Clone, Copy)]
@@ -68,6 +78,7 @@ pub struct Catalog {
     queues: Arc<commit::Queues>,
     reach: Arc<reach::Cache>,
     agenda: Arc<agenda::Agenda>,
+    activity: Arc<Activity>,
     receipt: Option<Receipt>,
 }
 
@@ -86,6 +97,7 @@ impl Catalog {
             retry_turns: Arc::default(),
             queues: Arc::default(),
             reach: Arc::default(),
+            activity: Arc::default(),
             receipt: None,
         });
         catalog.store.guard_with(Arc::downgrade(&catalog) as Weak<dyn LiveFiles>);
@@ -98,6 +110,10 @@ impl Catalog {
 
     pub fn files(&self) -> &Files {
         &self.files
+    }
+
+    pub fn activity(&self) -> &Activity {
+        &self.activity
     }
 
     pub fn env(&self) -> &Env {

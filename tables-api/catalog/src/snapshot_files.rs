@@ -9,7 +9,7 @@ use nunatak_table_metadata::TableMetadata;
 
 use crate::{Catalog, CatalogError, Location, Result};
 
-const ENTRIES_PER_MANIFEST: usize = 5000;
+pub const ENTRIES_PER_MANIFEST: usize = 5000;
 
 pub fn may_have_live_files(manifest: &ManifestFile) -> bool {
     manifest.added_files_count != Some(0) || manifest.existing_files_count != Some(0)
@@ -56,19 +56,20 @@ impl<'a> SnapshotFiles<'a> {
         self.catalog.files.write(location, bytes, self.encryption.as_ref(), None).await.map(drop)
     }
 
-    pub async fn data_manifests(
+    pub async fn manifests(
         &mut self,
+        content: ManifestContent,
         spec_id: i32,
         entries: &[ManifestEntry],
     ) -> Result<Vec<ManifestFile>> {
-        let (schema, spec) = (self.table.current_schema(), self.table.spec(spec_id));
+        let spec = self.table.spec(spec_id);
         let spec =
             spec.ok_or_else(|| CatalogError::Invalid(format!("the table has no partition spec {spec_id}")))?;
         let header = ManifestHeader {
             format_version: self.table.format_version,
-            content: ManifestContent::Data,
-            schema_json: &schema.to_json(),
-            schema: &schema.to_iceberg()?,
+            content,
+            schema_json: &self.table.schema_for(spec).to_json(),
+            schema: &self.table.partition_sources(spec)?,
             spec_id,
             spec_fields_json: &spec.fields_json(),
             snapshot_id: self.snapshot_id,

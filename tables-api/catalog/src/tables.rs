@@ -1,16 +1,18 @@
-//! Table pointers: finding, listing, renaming, configuring and dropping tables.
+//! Table pointers: finding, listing, renaming and configuring tables.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nunatak_meta::record::{self, Versioned};
-use nunatak_meta::{KeyRange, Millis, Txn};
+use nunatak_meta::{Millis, Txn};
 use nunatak_store::KeySource;
 use nunatak_table_metadata::TableMetadata;
 use serde::{Deserialize, Serialize};
 
 use crate::create::Claim;
-use crate::{Catalog, CatalogError, Due, Location, MaintenanceSettings, Page, Result, TableName, keys};
+use crate::{
+    BranchWrite, Catalog, CatalogError, Location, MaintenanceSettings, Page, Result, TableName, keys,
+};
 
 /// Never reused, and kept through renames.
 pub type TableId = uuid::Uuid;
@@ -34,6 +36,8 @@ pub struct Table {
     /// Whether a snapshot has ever overwritten or deleted rows. It outlasts that snapshot's expiry.
     #[serde(default)]
     pub(crate) has_row_changes: bool,
+    #[serde(default)]
+    pub branch_writes: BTreeMap<String, BranchWrite>,
     /// A resource policy's text.
     #[serde(default)]
     pub policy: Option<String>,
@@ -64,14 +68,6 @@ pub struct Loaded {
     pub table: Versioned<Table>,
     pub metadata_location: String,
     pub metadata: Arc<TableMetadata>,
-}
-
-/// A dropped table whose files are still there.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Dropped {
-    pub table: Table,
-    /// Whether the files are to be deleted.
-    pub purge: bool,
 }
 
 /// What a name stands for.
@@ -232,61 +228,5 @@ impl Catalog {
                 return Ok(());
             }
         }
-    }
-
-    /// Drops a table. With `purge`, the same commit queues the deletion of its files.
-    pub async fn drop_table(&self, table: &Table, purge: bool, token: Option<&str>) -> Result<()> {
-        let (id, mut retries) = (table.id, self.retry_turns.retries(&*self.pointers, table.id));
-        loop {
-            let Versioned { record: table, version } = self.current(table).await?;
-            table.require_token(token)?;
-            let location = Location::parse(&table.location)?;
-            let mut txn = self.txn();
-            txn.expect(keys::pointer(id), Some(version)).delete(keys::pointer(id));
-            txn.delete(keys::table_name(&table.name)).delete(keys::jobs(id));
-            // An assigned folder stays claimed, so that deleting the table bucket knows whose files are in it.
-            if purge || location.is_assigned_in(&table.name.bucket) {
-                txn.put(keys::dropped(id), record::encode(&Dropped { table, purge }));
-            } else {
-                txn.delete(keys::claim(&location));
-            }
-            self.mark_changed(&mut txn, id);
-            if retries.commit(txn).await? {
-                self.agenda.add(id, Due::At(0));
-                return Ok(());
-            }
-        }
-    }
-
-    pub async fn dropped(&self, id: TableId) -> Result<Option<Versioned<Dropped>>> {
-        Ok(record::load(&*self.pointers, &keys::dropped(id)).await?)
-    }
-
-    /// Marks for purging every dropped table that left files in `bucket`, and returns them.
-    pub async fn condemn_dropped(&self, bucket: &str) -> Result<Vec<TableId>> {
-        let mut condemned = Vec::new();
-        for (_, entry) in self.pointers.scan_all(&KeyRange::prefix(keys::claims(bucket))).await? {
-            let Claim { table: id } = record::decode(&entry.value)?;
-            if let Some(Versioned { record: dropped, version }) = self.dropped(id).await? {
-                let mut txn = Txn::new();
-                txn.expect(keys::dropped(id), Some(version));
-                self.mark_changed(
-                    txn.put(keys::dropped(id), record::encode(&Dropped { purge: true, ..dropped })),
-                    id,
-                );
-                self.pointers.commit(txn).await?;
-                condemned.push(id);
-            }
-        }
-        Ok(condemned)
-    }
-
-    /// Ends a purge, and frees the location.
-    pub async fn forget_dropped(&self, dropped: &Versioned<Dropped>) -> Result<()> {
-        let (key, mut txn) = (keys::dropped(dropped.table.id), Txn::new());
-        txn.expect(&*key, Some(dropped.version))
-            .delete(key)
-            .delete(keys::claim(&Location::parse(&dropped.table.location)?));
-        Ok(self.pointers.commit(txn).await.map(drop)?)
     }
 }

@@ -12,6 +12,17 @@ pub enum FileError {
     Io(#[from] std::io::Error),
 }
 
+impl FileError {
+    /// The same kind of error, as trouble with something that a file depends on.
+    pub fn within(&self, part: &str) -> Self {
+        match self {
+            Self::Malformed(cause) => Self::Malformed(format!("{part}: {cause}")),
+            Self::Unsupported(cause) => Self::Unsupported(format!("{part}: {cause}")),
+            Self::Io(error) => Self::Io(std::io::Error::other(format!("{part}: {error}"))),
+        }
+    }
+}
+
 pub(crate) fn malformed(cause: impl Into<String>) -> FileError {
     FileError::Malformed(cause.into())
 }

@@ -1,15 +1,15 @@
-//! The files of an Iceberg table: manifest lists, manifests and Parquet data.
+//! The files of an Iceberg table: manifest lists, manifests, data and deletes.
 //!
 //! Everything here is synchronous, bytes in and bytes out. Callers fetch and store the objects.
 
 mod avro;
 mod error;
 mod manifest;
-pub mod parquet_rewrite;
+pub mod rows;
 
 pub use error::{FileError, Result};
 pub use manifest::{
-    DataFile, FieldSummary, FileContent, ListHeader, ManifestContent, ManifestEntry, ManifestFile,
-    ManifestHeader, Metrics, PartitionValue, Status, normalize_partitions, read_manifest, read_manifest_list,
-    write_manifest, write_manifest_list,
+    DELETED_PATH_ID, DELETED_POSITION_ID, DataFile, FieldSummary, FileContent, ListHeader, ManifestContent,
+    ManifestEntry, ManifestFile, ManifestHeader, Metrics, PartitionValue, Status, normalize_partitions,
+    read_manifest, read_manifest_list, write_manifest, write_manifest_list,
 };

@@ -3,82 +3,103 @@
 //! Every step can be repeated after a crash. What is due, and what is to be deleted, is stored with the commit
 //! that caused it.
 
+mod bridge;
 mod cleanup;
 mod compaction;
+mod deletes;
+mod dropped;
+mod erase;
 mod expiry;
+mod health;
+mod listed;
+mod manifests;
+mod orphans;
 mod plan;
+mod positions;
+mod progress;
+mod records;
 mod replace;
 mod rewrite;
+mod rewriter;
+mod run;
+mod spill;
+mod summary;
+mod survey;
+mod writers;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nunatak_catalog::{Catalog, CatalogError, Due, JobOutcome, JobReport, Jobs, Result, TableId};
+use nunatak_catalog::{Catalog, Due, Job, JobState, Jobs, Result, Table, TableId};
 use nunatak_meta::Millis;
 use tokio::sync::Mutex;
+
+pub use erase::Erasure;
+pub use health::{Health, Verdict};
+pub use progress::Running;
+pub use records::time_column;
+pub use survey::Contents;
+
+use progress::Progress;
+use run::{Run, Trigger};
 
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_BETWEEN_RECEIPT_SWEEPS: u64 = 2400;
 /// A table that is never quiet gets its turn after this many quiet periods.
 const PATIENCE: Millis = 6;
-const RETRY_AFTER: Millis = 5 * 60 * 1000;
-const MAX_PROBLEMS: usize = 10;
+const RETRY_AFTER: Millis = 5 * MINUTE;
 
-#[derive(Debug, Clone, Copy)]
+const MINUTE: Millis = 60_000;
+const HOUR: Millis = 60 * MINUTE;
+const DAY: Millis = 24 * HOUR;
+
+#[derive(Debug, Clone)]
 pub struct Settings {
     /// How long a day lasts for every age rule.
     pub day: Duration,
     /// How long a table must be without commits before its jobs run.
     pub quiet: Duration,
+    /// How long a dropped table can be brought back.
+    pub drop_grace_days: u32,
+    /// How many threads a rewrite may use.
+    pub threads: usize,
+    /// What a sort, or the keys of equality deletes, may hold in memory.
+    pub sort_bytes: usize,
+    /// Where a sort spills.
+    pub scratch: PathBuf,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Trigger {
-    Schedule,
-    Request,
-}
-
-/// What a job has to say.
-#[derive(Default)]
-struct Findings {
-    summary: String,
-    problems: Vec<String>,
-    has_failed: bool,
-    /// When the job, which has put its work off, wants to run again.
-    wait_until: Option<Millis>,
-}
-
-impl Findings {
-    fn note(&mut self, problem: String) {
-        if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
-            self.problems.push(problem);
-        }
+impl Settings {
+    /// How much longer than in nature a day lasts.
+    pub fn scale(&self) -> f64 {
+        self.day.as_secs_f64() * 1000.0 / DAY as f64
     }
 
-    fn fail(&mut self, error: &CatalogError) {
-        self.has_failed = true;
-        self.problems.insert(0, error.to_string());
-        self.problems.truncate(MAX_PROBLEMS);
+    /// An age as the server's day makes it.
+    fn scaled(&self, age: Millis) -> Millis {
+        (age as f64 * self.scale()) as Millis
     }
 
-    fn into_report(self, time: Millis) -> JobReport {
-        let outcome = if self.has_failed { JobOutcome::Failed } else { JobOutcome::Successful };
-        JobReport { outcome, time, summary: self.summary, problems: self.problems }
+    fn days(&self, days: u32) -> Millis {
+        self.scaled(Millis::from(days) * DAY)
     }
 }
 
 pub struct Maintenance {
     catalog: Arc<Catalog>,
-    settings: Settings,
-    /// The budget: one table at a time, and so one core and one row group of memory.
+    pub settings: Settings,
+    /// The budget: one table at a time, and so the threads and the memory of one rewrite.
     running: Mutex<()>,
+    progress: Arc<Progress>,
     is_stopping: Arc<AtomicBool>,
 }
 
 impl Maintenance {
     pub fn new(catalog: Arc<Catalog>, settings: Settings) -> Self {
-        Self { catalog, settings, running: Mutex::new(()), is_stopping: Arc::default() }
+        let (running, progress, is_stopping) = Default::default();
+        Self { catalog, settings, running, progress, is_stopping }
     }
 
     /// Runs due work until the future is dropped.
@@ -108,9 +129,21 @@ impl Maintenance {
         }
     }
 
-    /// Runs a table's jobs now, and waits for them. For a dropped table that is its purge.
+    /// Runs a table's jobs now, and waits for them.
     pub async fn maintain(&self, id: TableId) -> Result<Jobs> {
         self.visit(id, Trigger::Request).await
+    }
+
+    /// Says what [`Self::maintain`] would do, and changes nothing.
+    pub async fn dry_run(&self, table: &Table) -> Result<Jobs> {
+        let mut jobs = self.catalog.jobs(table.id).await?;
+        self.run_jobs(table, Trigger::DryRun, &mut jobs).await.map(|_| jobs)
+    }
+
+    /// Deletes a dropped table's files without waiting for the grace period.
+    pub async fn purge(&self, id: TableId) -> Result<()> {
+        self.catalog.condemn(id).await?;
+        self.visit(id, Trigger::Request).await.map(drop)
     }
 
     /// Makes a rewrite in progress give up, so that the process can end.
@@ -118,42 +151,69 @@ impl Maintenance {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
     async fn visit(&self, id: TableId, trigger: Trigger) -> Result<Jobs> {
         let (catalog, _running) = (&*self.catalog, self.running.lock().await);
-        let (seen, mut jobs, mut next) = (catalog.due_version(id).await?, catalog.jobs(id).await?, None);
-        match catalog.table_by_id(id).await? {
-            None => cleanup::after_drop(catalog, id).await?,
-            Some(table) if table.metadata_location.is_none() => {}
-            Some(table) => {
-                let (mut compacted, mut expired) = (Findings::default(), Findings::default());
-                if table.maintenance.compaction.enabled {
-                    if let Err(error) = compaction::run(self, &table, trigger, &mut compacted).await {
-                        compacted.fail(&error);
-                    }
-                    if self.is_stopping.load(Ordering::Relaxed) {
-                        return Ok(jobs);
-                    }
-                    tracing::debug!(table = %table.name, compacted.summary, problems = ?compacted.problems, "compaction ran");
-                }
-                match expiry::run(self, &table, trigger, &mut expired).await {
-                    Ok(next_due) => next = next_due,
-                    Err(error) => expired.fail(&error),
-                }
-                let now = catalog.env().now();
-                next = next.into_iter().chain(compacted.wait_until).min();
-                for findings in [&compacted, &expired].into_iter().filter(|findings| findings.has_failed) {
-                    tracing::warn!(table = %table.name, problems = ?findings.problems, "a maintenance job failed");
-                    next = Some(next.unwrap_or(Millis::MAX).min(now + RETRY_AFTER));
-                }
-                if table.maintenance.compaction.enabled {
-                    jobs.compaction = Some(compacted.into_report(now));
-                }
-                if table.maintenance.expiry.enabled {
-                    jobs.expiry = Some(expired.into_report(now));
-                }
-                catalog.save_jobs(id, &jobs).await?;
-            }
+        let (seen, mut jobs) = (catalog.due_version(id).await?, catalog.jobs(id).await?);
+        let next = match catalog.table_by_id(id).await? {
+            None => dropped::run(self, id).await?,
+            Some(table) => self.run_jobs(&table, trigger, &mut jobs).await?,
+        };
+        if !self.is_stopping() {
+            catalog.finish_run(id, seen, next).await?;
         }
-        catalog.finish_run(id, seen, next).await.map(|()| jobs)
+        Ok(jobs)
+    }
+
+    /// Returns when the table needs its next visit, if no commit comes first.
+    async fn run_jobs(&self, table: &Table, trigger: Trigger, jobs: &mut Jobs) -> Result<Option<Millis>> {
+        if table.metadata_location.is_none() {
+            return Ok(None);
+        }
+        let bucket = self.catalog.bucket(&table.name.bucket).await?;
+        // Stray files come without a commit, and so does a change of the table bucket's settings.
+        let mut next = self.catalog.env().now() + self.settings.days(1);
+        let (mut news, mut is_waiting) = (Vec::new(), false);
+        for job in Job::SCHEDULED {
+            let state = table.maintenance.state(job, &bucket);
+            // What commits have let go of is cleaned up even if no snapshot is to expire.
+            if state != JobState::Enabled
+                && (job, state, table.maintenance.pause) != (Job::Expiry, JobState::Disabled, None)
+            {
+                continue;
+            }
+            let mut run = Run::begin(self, table, job, trigger, jobs);
+            let outcome = match job {
+                Job::RecordExpiry => records::run(&mut run).await,
+                Job::Compaction => compaction::run(&mut run).await,
+                Job::Expiry => expiry::run(&mut run).await,
+                _ => orphans::run(&mut run, table.maintenance.orphan_removal(&bucket)).await,
+            };
+            if self.is_stopping() {
+                return Ok(None);
+            }
+            if let Err(error) = outcome {
+                run.fail(&error);
+            }
+            next = next.min(run.next_due);
+            is_waiting |= run.is_waiting;
+            news.extend(run.end());
+        }
+        jobs.waiting_since.take_if(|_| !is_waiting);
+        if trigger != Trigger::DryRun {
+            self.catalog.save_jobs(table.id, jobs, news).await?;
+        }
+        Ok(Some(next))
+    }
+}
+
+/// `3 files`, `1 file`.
+fn count(number: impl TryInto<i64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(i64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
     }
 }

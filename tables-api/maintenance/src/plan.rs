@@ -1,204 +1,152 @@
-//! Choosing which files to pack together.
+//! Choosing which files to rewrite together.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use nunatak_catalog::{Compaction, Loaded};
 
-use nunatak_catalog::metadata::{Snapshot, TableMetadata};
-use nunatak_catalog::{Catalog, CatalogError, Result, delete_target, may_have_live_files};
-use nunatak_files::{
-    FileContent, ManifestContent, ManifestEntry, ManifestFile, PartitionValue, normalize_partitions,
-};
+use crate::survey::Input;
 
+/// Unasked, a partition is compacted once it has this many small files and delete files.
+const MIN_SMALL_FILES: usize = 5;
+/// Unasked, a file is rewritten for its deletes alone once it has lost this share of its rows, or has
+/// `MIN_SMALL_FILES` delete files and one more for each of these steps of its size.
+const DELETED_SHARE: i64 = 10;
+const BYTES_PER_DELETE_FILE: i64 = 16 << 20;
 /// Bounds the memory and the manifest entries of one rewrite.
-const MAX_GROUP_FILES: usize = 5000;
+const MAX_GROUP_FILES: usize = 50_000;
+/// Bounds the scratch space of one sort.
+const MAX_SORTED_BYTES: i64 = 4 << 30;
 /// Below this size a file is cheap enough to rewrite again and again.
 const ALWAYS_WORTH_BYTES: i64 = 8 << 20;
+const TARGET_BYTES: std::ops::RangeInclusive<i64> = 1 << 10..=4 << 30;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Partition {
-    pub spec_id: i32,
-    pub values: Vec<(i32, PartitionValue)>,
+/// A maintenance setting other than the default comes before the table's property.
+pub fn target_bytes(table: &Loaded) -> i64 {
+    let setting = table.table.maintenance.compaction.target_file_mb;
+    let property = table.metadata.property::<i64>("write.target-file-size-bytes");
+    let target = property.filter(|_| setting == Compaction::default().target_file_mb);
+    target.unwrap_or(i64::from(setting) << 20).clamp(*TARGET_BYTES.start(), *TARGET_BYTES.end())
 }
 
-/// A manifest's live entries, with partition values that compare equal across manifests.
-pub async fn live_entries(
-    catalog: &Catalog,
-    table: &TableMetadata,
-    manifest: &ManifestFile,
-) -> Result<Vec<ManifestEntry>> {
-    let mut entries = catalog.files().entries(manifest).await?;
-    entries.retain(ManifestEntry::is_live);
-    let unknown = || CatalogError::Invalid(format!("{} has an unknown partition spec", manifest.path));
-    let spec = table.spec(manifest.spec_id).ok_or_else(unknown)?;
-    // A spec whose source column is gone cannot be normalised. Nor is it rewritten.
-    let _ = normalize_partitions(&table.current_schema().to_iceberg()?, &spec.fields_json(), &mut entries);
-    Ok(entries)
+pub fn is_small(size: i64, target: i64) -> bool {
+    size < target / 4 * 3
 }
 
-/// For each scope, the highest data sequence number that some delete file applies to.
-#[derive(Default)]
-pub struct Deletes {
-    by_path: HashMap<String, i64>,
-    by_partition: HashMap<Partition, i64>,
-    everywhere: Option<i64>,
+pub fn is_worth_rewriting(group: &[Input]) -> bool {
+    group.len() > 1 || group.iter().any(|input| input.delete_files() > 0)
 }
 
-impl Deletes {
-    pub async fn read(catalog: &Catalog, table: &TableMetadata, manifests: &[ManifestFile]) -> Result<Self> {
-        let mut deletes = Self::default();
-        for manifest in manifests.iter().filter(|manifest| manifest.content == ManifestContent::Deletes) {
-            let is_global = table
-                .spec(manifest.spec_id)
-                .is_none_or(|spec| spec.fields.iter().all(|field| field.transform == "void"));
-            for entry in live_entries(catalog, table, manifest).await? {
-                let is_equality = entry.file.content == FileContent::EqualityDeletes;
-                let reach = entry.sequence_number - i64::from(is_equality);
-                let highest = match delete_target(&entry.file) {
-                    Some(path) => deletes.by_path.entry(path).or_insert(reach),
-                    None if is_global => deletes.everywhere.get_or_insert(reach),
-                    None => {
-                        let partition = Partition { spec_id: manifest.spec_id, values: entry.file.partition };
-                        deletes.by_partition.entry(partition).or_insert(reach)
-                    }
-                };
-                *highest = reach.max(*highest);
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub target: i64,
+    pub is_unasked: bool,
+    /// The rows of a group are sorted, so it may fill many files.
+    pub sorts: bool,
+}
+
+impl Rules {
+    /// `files` are those of one partition that are small or have deletes.
+    pub fn groups(self, files: Vec<Input>) -> Vec<Vec<Input>> {
+        let (mut chosen, mut small): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| self.is_burdened(file));
+        small.retain(|input| is_small(input.file.size, self.target));
+        if self.is_unasked {
+            let delete_files = small.iter().map(Input::delete_files).max().unwrap_or(0);
+            if chosen.is_empty() && small.len() + delete_files < MIN_SMALL_FILES {
+                return Vec::new();
             }
+            drop_dwarfing(&mut small);
         }
-        Ok(deletes)
+        chosen.append(&mut small);
+        pack(chosen, if self.sorts { MAX_SORTED_BYTES } else { self.target })
     }
 
-    pub fn may_apply(&self, spec_id: i32, entry: &ManifestEntry) -> bool {
-        let partition = Partition { spec_id, values: entry.file.partition.clone() };
-        let scopes =
-            [self.by_path.get(&entry.file.path), self.by_partition.get(&partition), self.everywhere.as_ref()];
-        scopes.into_iter().flatten().any(|reach| entry.sequence_number <= *reach)
+    fn is_burdened(self, input: &Input) -> bool {
+        let tolerated = MIN_SMALL_FILES + (input.file.size / BYTES_PER_DELETE_FILE).max(0) as usize;
+        let is_heavy =
+            input.delete_files() >= tolerated || input.deleted_rows > input.file.rows / DELETED_SHARE;
+        input.delete_files() > 0 && (is_heavy || !self.is_unasked)
     }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Input {
-    pub path: String,
-    /// The manifest that listed it in the planned snapshot.
-    pub manifest: Arc<str>,
-    pub size: i64,
-    pub rows: i64,
-    pub sequence_number: i64,
-}
-
-#[derive(Default)]
-pub struct Survey {
-    pub small_files: BTreeMap<Partition, Vec<Input>>,
-    pub with_deletes: usize,
-    pub not_parquet: usize,
-}
-
-/// Finds the files under three quarters of the target size.
-pub async fn survey(
-    catalog: &Catalog,
-    table: &TableMetadata,
-    snapshot: &Snapshot,
-    target: i64,
-) -> Result<Survey> {
-    let manifests = catalog.files().manifests(snapshot).await?;
-    let (deletes, mut survey) = (Deletes::read(catalog, table, &manifests).await?, Survey::default());
-    for manifest in manifests
-        .iter()
-        .filter(|manifest| manifest.content == ManifestContent::Data && may_have_live_files(manifest))
-    {
-        let listed_in: Arc<str> = manifest.path.as_str().into();
-        for entry in live_entries(catalog, table, manifest).await? {
-            let ManifestEntry { file, sequence_number, .. } = &entry;
-            if deletes.may_apply(manifest.spec_id, &entry) {
-                survey.with_deletes += 1;
-            } else if file.size >= target / 4 * 3 {
-                continue;
-            } else if file.format != "PARQUET" || file.key_metadata.is_some() {
-                survey.not_parquet += 1;
-            } else {
-                let input = Input {
-                    path: file.path.clone(),
-                    manifest: listed_in.clone(),
-                    size: file.size,
-                    rows: file.record_count,
-                    sequence_number: *sequence_number,
-                };
-                let partition = Partition { spec_id: manifest.spec_id, values: entry.file.partition };
-                survey.small_files.entry(partition).or_default().push(input);
-            }
-        }
-    }
-    Ok(survey)
 }
 
 /// Sets aside the files that dwarf all the smaller ones together. A row is then rewritten only when its file
 /// grows by half, so a busy table's work per row is logarithmic.
-pub fn drop_dwarfing(files: &mut Vec<Input>) {
-    files.sort_by_key(|file| file.size);
-    let mut total: i64 = files.iter().map(|file| file.size).sum();
-    while let Some(largest) =
-        files.pop_if(|largest| largest.size > ALWAYS_WORTH_BYTES && largest.size > 2 * (total - largest.size))
+fn drop_dwarfing(files: &mut Vec<Input>) {
+    files.sort_by_key(|input| input.file.size);
+    let mut total: i64 = files.iter().map(|input| input.file.size).sum();
+    while let Some(largest) = files
+        .pop_if(|Input { file, .. }| file.size > ALWAYS_WORTH_BYTES && file.size > 2 * (total - file.size))
     {
-        total -= largest.size;
+        total -= largest.file.size;
     }
 }
 
-/// Fills groups up to `target` in the order of writing, which keeps neighbouring rows together.
-pub fn pack(mut files: Vec<Input>, target: i64) -> Vec<Vec<Input>> {
-    files.sort_by(|a, b| (a.sequence_number, &a.path).cmp(&(b.sequence_number, &b.path)));
+/// Fills groups up to `limit` in the order of writing, which keeps neighbouring rows together.
+fn pack(mut files: Vec<Input>, limit: i64) -> Vec<Vec<Input>> {
+    files.sort_by(|a, b| (a.file.sequence_number, &a.file.path).cmp(&(b.file.sequence_number, &b.file.path)));
     let mut groups: Vec<(i64, Vec<Input>)> = Vec::new();
-    for file in files {
-        let has_room =
-            |group: &&mut (i64, Vec<Input>)| group.0 + file.size <= target && group.1.len() < MAX_GROUP_FILES;
+    for input in files {
+        let has_room = |group: &&mut (i64, Vec<Input>)| {
+            group.0 + input.file.size <= limit && group.1.len() < MAX_GROUP_FILES
+        };
         match groups.iter_mut().rev().take(8).find(has_room) {
             Some((size, group)) => {
-                *size += file.size;
-                group.push(file);
+                *size += input.file.size;
+                group.push(input);
             }
-            None => groups.push((file.size, vec![file])),
+            None => groups.push((input.file.size, vec![input])),
         }
     }
-    groups.into_iter().map(|(_, group)| group).filter(|group| group.len() > 1).collect()
+    groups.into_iter().map(|(_, group)| group).filter(|group| is_worth_rewriting(group)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::listed::Listed;
 
     const MB: i64 = 1 << 20;
+    const UNASKED: Rules = Rules { target: 512 * MB, is_unasked: true, sorts: false };
 
     fn inputs(sizes: &[i64]) -> Vec<Input> {
-        let input = |(n, size): (usize, &i64)| Input {
+        let file = |(n, size): (usize, &i64)| Listed {
             path: n.to_string(),
-            manifest: "".into(),
             size: size * MB,
-            rows: 1,
+            rows: 1000,
             sequence_number: n as i64,
+            ..Listed::default()
         };
-        sizes.iter().enumerate().map(input).collect()
+        sizes.iter().enumerate().map(file).map(|file| Input { file, ..Input::default() }).collect()
+    }
+
+    fn sizes(groups: Vec<Vec<Input>>) -> Vec<Vec<i64>> {
+        groups.iter().map(|group| group.iter().map(|input| input.file.size / MB).collect()).collect()
     }
 
     #[test]
     fn groups_stay_within_the_target_and_a_lone_file_is_left() {
-        let groups = pack(inputs(&[40, 40, 40, 10, 70, 70]), 100 * MB);
-        let sizes: Vec<Vec<_>> =
-            groups.iter().map(|group| group.iter().map(|file| file.size / MB).collect()).collect();
-        assert_eq!(sizes, [[40, 40], [40, 10]]);
+        assert_eq!(sizes(pack(inputs(&[40, 40, 40, 10, 70, 70]), 100 * MB)), [[40, 40], [40, 10]]);
+    }
+
+    #[test]
+    fn a_large_file_waits_for_enough_deletes_unless_asked() {
+        let chosen = |rules: Rules, equalities, deleted_rows| {
+            let files = inputs(&[480]).into_iter().map(|input| Input { equalities, deleted_rows, ..input });
+            rules.groups(files.collect()).len()
+        };
+        assert_eq!([chosen(UNASKED, 34, 100), chosen(UNASKED, 35, 0), chosen(UNASKED, 1, 101)], [0, 1, 1]);
+        assert_eq!(chosen(Rules { is_unasked: false, ..UNASKED }, 1, 0), 1);
     }
 
     #[test]
     fn a_steady_stream_does_not_rewrite_the_same_rows_over_and_over() {
-        let (mut sizes, mut rewritten) = (Vec::new(), 0);
+        let (mut table, mut rewritten) = (Vec::new(), 0);
         for _ in 0..300 {
-            sizes.push(1);
-            let mut chosen = inputs(&sizes);
-            drop_dwarfing(&mut chosen);
-            if sizes.len() >= 5 && chosen.len() > 1 {
-                let merged: i64 = chosen.iter().map(|file| file.size / MB).sum();
-                sizes.sort_unstable();
-                sizes.splice(..chosen.len(), [merged]);
-                rewritten += merged;
+            table.push(1);
+            for group in sizes(UNASKED.groups(inputs(&table))) {
+                table.sort_unstable();
+                table.splice(..group.len(), [group.iter().sum()]);
+                rewritten += table[0];
             }
-            assert!(sizes.len() <= 6);
+            assert!(table.len() <= 6);
         }
         assert!(rewritten < 300 * 12, "each megabyte was rewritten {} times", rewritten / 300);
     }

@@ -1,202 +1,235 @@
-//! Committing rewritten files as a `replace` snapshot on whatever the main branch has become.
+//! Committing rewritten files on whatever their branch has become.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use nunatak_catalog::metadata::{MAIN_BRANCH, Requirement, Snapshot, SnapshotRef, Update};
+use nunatak_catalog::metadata::{MAIN_BRANCH, Requirement, Snapshot, SnapshotRef, TableMetadata, Update};
 use nunatak_catalog::{
-    COMPACTION_MARK, Catalog, CatalogError, Change, Loaded, Result, SnapshotFiles, Unrestricted,
-    may_have_live_files,
+    CatalogError, Change, Loaded, Result, SnapshotFiles, Unrestricted, may_have_live_files,
 };
 use nunatak_files::{DataFile, ManifestContent, ManifestEntry, ManifestFile, Status};
 use serde_json::json;
 
-use crate::plan::{Deletes, Input, live_entries};
+use crate::bridge::Bridge;
+use crate::deletes::{Applying, Delete, DeleteId, Deletes};
+use crate::listed::live_entries;
+use crate::manifests::{Manifests, fragments};
+use crate::rewrite::Rewritten;
+use crate::run::{Run, Trigger};
+use crate::summary::Tally;
+use crate::survey::{Input, Survey};
 
-pub struct Rewritten {
-    pub spec_id: i32,
-    pub inputs: Vec<Input>,
-    pub output: DataFile,
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// With its strategy.
+    Compaction(&'static str),
+    RecordExpiry,
+    /// On a branch. The snapshot keeps no record of what it removed, since that would hold bounds.
+    Erasure(&'a str),
 }
 
-/// Returns the positions of the rewrites that landed. One whose inputs a writer has since touched is left out.
-pub async fn commit(catalog: &Catalog, planned: &Loaded, batch: &[Rewritten]) -> Result<Vec<usize>> {
-    let turn = catalog.turn(&planned.table).await;
-    let head = turn.load().await?;
-    let (table, before) = (&*head.metadata, &*planned.metadata);
-    let (Some(parent), Some(source)) = (table.current_snapshot(), before.current_snapshot()) else {
-        return Ok(Vec::new());
-    };
-    // After a rollback or a change of schema, the outputs may lack columns that the table has again.
-    let is_same_table = table.format_version == before.format_version
-        && table.current_schema_id == before.current_schema_id
-        && table.ancestors(parent.snapshot_id).any(|snapshot| snapshot.snapshot_id == source.snapshot_id);
-    if !is_same_table {
-        return Ok(Vec::new());
+pub struct Replace<'a> {
+    pub planned: &'a Loaded,
+    pub survey: &'a Survey,
+    pub purpose: Purpose<'a>,
+}
+
+/// What can be committed on the head.
+#[derive(Default)]
+struct Verdict<'a> {
+    /// Places in the batch, ascending.
+    landing: Vec<usize>,
+    /// The data manifests that list an input.
+    touched: HashSet<&'a str>,
+    dangling: HashSet<DeleteId<'a>>,
+}
+
+impl Replace<'_> {
+    fn branch(&self) -> &str {
+        if let Purpose::Erasure(branch) = self.purpose { branch } else { MAIN_BRANCH }
     }
 
-    let manifests = catalog.files().manifests(parent).await?;
-    let deletes = Deletes::read(catalog, table, &manifests).await?;
-    let wanted: HashSet<&str> =
-        batch.iter().flat_map(|rewritten| &rewritten.inputs).map(|input| &*input.path).collect();
-    // Writers wait meanwhile, so the manifests that the plan saw without an input are not read again.
-    let mut without_inputs: HashSet<_> =
-        catalog.files().manifests(source).await?.into_iter().map(|manifest| manifest.path).collect();
-    batch
-        .iter()
-        .flat_map(|rewritten| &rewritten.inputs)
-        .for_each(|input| _ = without_inputs.remove(&*input.manifest));
-    let (mut kept, mut opened) = (Vec::new(), BTreeMap::<i32, Vec<ManifestEntry>>::new());
-    for manifest in manifests.into_iter().filter(may_have_live_files) {
-        let may_have_inputs =
-            manifest.content == ManifestContent::Data && !without_inputs.contains(&manifest.path);
-        let entries =
-            if may_have_inputs { live_entries(catalog, table, &manifest).await? } else { Vec::new() };
-        if entries.iter().any(|entry| wanted.contains(&*entry.file.path)) {
-            opened.entry(manifest.spec_id).or_default().extend(entries);
-        } else {
-            kept.push(manifest);
+    /// Returns the places of the rewrites that landed. One whose inputs a writer has since touched is left out.
+    pub async fn commit(&self, run: &Run<'_>, batch: &[Rewritten]) -> Result<(Vec<usize>, Tally)> {
+        let (catalog, turn) = (run.catalog, run.catalog.turn(&self.planned.table).await);
+        let head = turn.load().await?;
+        let table = &*head.metadata;
+        let Some((reference, parent)) = self.unless_diverged(table) else { return Ok(Default::default()) };
+        let bridge = Bridge::new(run.maintenance, &head.metadata);
+        let mut manifests = catalog.files().manifests(parent).await?;
+        manifests.retain(may_have_live_files);
+        let deletes = Deletes::read(&bridge, &manifests, Some(&self.survey.deletes)).await?;
+        let verdict = self.judge(&bridge, &manifests, &deletes, batch).await?;
+
+        let is_erasure = matches!(self.purpose, Purpose::Erasure(_));
+        let small = fragments(table, &manifests, run.trigger == Trigger::Schedule);
+        if verdict.landing.is_empty() && verdict.dangling.is_empty() && small.is_empty() && !is_erasure {
+            return Ok(Default::default());
         }
-    }
-    let landed = still_valid(batch, &opened, &deletes);
-    if landed.is_empty() {
-        return Ok(landed);
+        let rewrites: Vec<_> = verdict.landing.iter().map(|place| &batch[*place]).collect();
+        let replaced: HashSet<&str> =
+            rewrites.iter().flat_map(|rewritten| &rewritten.inputs).map(|input| &*input.file.path).collect();
+        let is_removed = |content: ManifestContent, file: &DataFile| match content {
+            ManifestContent::Data => replaced.contains(&*file.path),
+            ManifestContent::Deletes => verdict.dangling.contains(&(&*file.path, file.content_offset)),
+        };
+
+        let snapshot_id = (catalog.env().random_u64() >> 1) as i64;
+        let like = parent.manifest_list.as_ref().unwrap_or(&head.metadata_location);
+        let mut written = Vec::new();
+        let files = SnapshotFiles::new(catalog, table, snapshot_id, like, &mut written).await?;
+        let committed = async {
+            let (sequence_number, mut next) = (files.sequence_number, Manifests::new(files, !is_erasure));
+            for manifest in &manifests {
+                let must_open = small.contains(&*manifest.path)
+                    || (is_erasure && manifest.deleted_files_count != Some(0));
+                let may_lose_files = match manifest.content {
+                    ManifestContent::Data => verdict.touched.contains(&*manifest.path),
+                    ManifestContent::Deletes => !verdict.dangling.is_empty(),
+                };
+                next.carry(&bridge, manifest, must_open, may_lose_files.then_some(&is_removed)).await?;
+            }
+            for Rewritten { spec_id, outputs, removed_rows, .. } in &rewrites {
+                next.tally.removed_rows += removed_rows;
+                for output in outputs {
+                    let added = self.entry_of(output);
+                    next.add(
+                        *spec_id,
+                        ManifestEntry { snapshot_id, file_sequence_number: Some(sequence_number), ..added },
+                    )
+                    .await?;
+                }
+            }
+            let (list, row_ids, tally) = next.finish(parent.snapshot_id).await?;
+            let mut snapshot = json!({
+                "snapshot-id": snapshot_id,
+                "parent-snapshot-id": parent.snapshot_id,
+                "timestamp-ms": catalog.env().now().max(parent.timestamp_ms),
+                "manifest-list": list,
+                "summary": tally.summary(parent, self.purpose),
+                "schema-id": table.current_schema_id,
+            });
+            if table.format_version >= 2 {
+                snapshot["sequence-number"] = json!(sequence_number);
+            }
+            if table.format_version >= 3 {
+                (snapshot["first-row-id"], snapshot["added-rows"]) =
+                    (json!(table.next_row_id), json!(row_ids));
+            }
+            let snapshot =
+                serde_json::from_value(snapshot).map_err(|error| CatalogError::Invalid(error.to_string()))?;
+            turn.commit(&self.change(table, reference, snapshot)).await.map(|()| tally)
+        };
+        let outcome = committed.await;
+        if outcome.is_err() {
+            catalog.files().discard(&written).await;
+        }
+        outcome.map(|tally| (verdict.landing.clone(), tally))
     }
 
-    let snapshot_id = (catalog.env().random_u64() >> 1) as i64;
-    let (like, mut written) = (parent.manifest_list.as_deref().unwrap_or_default(), Vec::new());
-    let mut files = SnapshotFiles::new(catalog, table, snapshot_id, like, &mut written).await?;
-    let sequence_number = files.sequence_number;
-    let rewrites = || landed.iter().map(|position| &batch[*position]);
-    let replaced: HashSet<&str> =
-        rewrites().flat_map(|rewritten| &rewritten.inputs).map(|input| &*input.path).collect();
-    for entry in opened.values_mut().flatten() {
-        entry.status = Status::Existing;
-        if replaced.contains(&*entry.file.path) {
-            (entry.status, entry.snapshot_id) = (Status::Deleted, snapshot_id);
-        }
+    /// The branch and its head. After a rollback or a change of schema, the outputs may lack columns that the
+    /// table has again.
+    fn unless_diverged<'t>(&self, table: &'t TableMetadata) -> Option<(&'t SnapshotRef, &'t Arc<Snapshot>)> {
+        let (before, reference) = (&self.planned.metadata, table.refs.get(self.branch())?);
+        let mut ancestors = table.ancestors(reference.snapshot_id);
+        let is_same_table = (table.format_version, table.current_schema_id, &table.location)
+            == (before.format_version, before.current_schema_id, &before.location)
+            && ancestors.any(|snapshot| snapshot.snapshot_id == self.survey.snapshot.snapshot_id);
+        Some((reference, table.snapshot(reference.snapshot_id)?)).filter(|_| is_same_table)
     }
-    for Rewritten { spec_id, output, .. } in rewrites() {
-        // With the planned snapshot's sequence number, an equality delete that comes later still applies.
-        let (status, file_sequence_number) = (Status::Added, Some(sequence_number));
-        let entry = ManifestEntry {
-            status,
-            snapshot_id,
-            sequence_number: source.sequence_number,
-            file_sequence_number,
+
+    /// With the planned snapshot's sequence number, an equality delete that comes later still applies.
+    fn entry_of(&self, output: &DataFile) -> ManifestEntry {
+        let sequence_number = self.survey.snapshot.sequence_number;
+        ManifestEntry {
+            status: Status::Added,
+            snapshot_id: 0,
+            sequence_number,
+            file_sequence_number: None,
             file: output.clone(),
-        };
-        opened.entry(*spec_id).or_default().push(entry);
+        }
     }
 
-    let committed = async {
-        let mut snapshot = json!({
-            "snapshot-id": snapshot_id,
-            "parent-snapshot-id": parent.snapshot_id,
-            "timestamp-ms": catalog.env().now().max(parent.timestamp_ms),
-            "manifest-list": write_files(&mut files, parent, opened, kept).await?,
-            "summary": summary(parent, &rewrites().collect::<Vec<_>>()),
-            "schema-id": table.current_schema_id,
-        });
-        if table.format_version > 1 {
-            snapshot["sequence-number"] = json!(sequence_number);
-        }
-        let snapshot =
-            serde_json::from_value(snapshot).map_err(|error| CatalogError::Invalid(error.to_string()))?;
-        let reference = SnapshotRef {
-            snapshot_id,
-            ..table.refs.get(MAIN_BRANCH).cloned().unwrap_or(SnapshotRef::branch(snapshot_id))
-        };
-        let updates = [
-            Update::AddSnapshot { snapshot },
-            Update::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference },
-        ];
-        let requirements = [
+    fn change(&self, table: &TableMetadata, reference: &SnapshotRef, snapshot: Arc<Snapshot>) -> Change {
+        let (ref_name, moved) = (
+            self.branch().to_owned(),
+            SnapshotRef { snapshot_id: snapshot.snapshot_id, ..reference.clone() },
+        );
+        let requirements = vec![
             Requirement::RefSnapshotId {
-                ref_name: MAIN_BRANCH.into(),
-                snapshot_id: Some(parent.snapshot_id),
+                ref_name: ref_name.clone(),
+                snapshot_id: Some(reference.snapshot_id),
             },
             Requirement::CurrentSchemaId { current_schema_id: table.current_schema_id },
         ];
-        turn.commit(&Change::new(requirements.into(), updates.into(), Arc::new(Unrestricted))).await
-    };
-    let outcome = committed.await;
-    if outcome.is_err() {
-        catalog.files().discard(&written).await;
+        let updates =
+            vec![Update::AddSnapshot { snapshot }, Update::SetSnapshotRef { ref_name, reference: moved }];
+        Change::new(requirements, updates, Arc::new(Unrestricted))
     }
-    outcome.map(|_| landed)
-}
 
-/// The rewrites whose every input is still live, exactly once, as the same file, and with no deletes.
-fn still_valid(
-    batch: &[Rewritten],
-    opened: &BTreeMap<i32, Vec<ManifestEntry>>,
-    deletes: &Deletes,
-) -> Vec<usize> {
-    let mut live = HashMap::<&str, Vec<(i32, &ManifestEntry)>>::new();
-    for (spec_id, entries) in opened {
-        entries.iter().for_each(|entry| live.entry(&entry.file.path).or_default().push((*spec_id, entry)));
+    /// A rewrite lands if each input is still live, exactly once, as the same file and with the same deletes. A
+    /// delete file goes if it then applies to no live file.
+    async fn judge<'h>(
+        &self,
+        bridge: &Bridge,
+        manifests: &'h [ManifestFile],
+        deletes: &'h Deletes,
+        batch: &[Rewritten],
+    ) -> Result<Verdict<'h>> {
+        let mut inputs = HashMap::new();
+        for (place, rewritten) in batch.iter().enumerate() {
+            inputs.extend(rewritten.inputs.iter().map(|input| (&*input.file.path, (place, input))));
+        }
+        // Writers wait meanwhile, so a manifest that the plan saw without an input is read only for the deletes.
+        let mut without_inputs: HashSet<_> =
+            self.survey.manifests.iter().map(|manifest| &*manifest.path).collect();
+        inputs.values().for_each(|(_, input)| _ = without_inputs.remove(&*input.manifest));
+        let (mut verdict, mut used, mut seen) = (Verdict::default(), HashSet::new(), HashSet::new());
+        let (mut intact, mut held) = (vec![Some(0); batch.len()], vec![HashSet::new(); batch.len()]);
+        for manifest in manifests.iter().filter(|manifest| manifest.content == ManifestContent::Data) {
+            if deletes.all.is_empty() && (inputs.is_empty() || without_inputs.contains(&*manifest.path)) {
+                continue;
+            }
+            for entry in live_entries(&bridge.catalog, &bridge.table, manifest).await? {
+                let applying = deletes.applying(manifest.spec_id, &entry);
+                let ids = applying.all().map(|delete| delete.id());
+                let Some((place, input)) = inputs.get(&*entry.file.path).copied() else {
+                    used.extend(ids);
+                    continue;
+                };
+                held[place].extend(ids);
+                verdict.touched.insert(&manifest.path);
+                let is_intact = seen.insert(&input.file.path) && self.is_untouched(input, &entry, &applying);
+                intact[place] = intact[place].filter(|_| is_intact).map(|count| count + 1);
+            }
+        }
+        // A new equality delete is scoped to the partition that the rows would have left.
+        let may_move = !deletes.has_equalities_after(self.survey.snapshot.sequence_number);
+        for (place, (rewritten, held)) in batch.iter().zip(held).enumerate() {
+            let stays =
+                || rewritten.inputs.iter().all(|input| input.file.partition.spec_id == rewritten.spec_id);
+            if intact[place] != Some(rewritten.inputs.len()) || !(may_move || stays()) {
+                used.extend(held);
+                continue;
+            }
+            verdict.landing.push(place);
+            for output in &rewritten.outputs {
+                let applying = deletes.applying(rewritten.spec_id, &self.entry_of(output));
+                used.extend(applying.all().map(|delete| delete.id()));
+            }
+        }
+        verdict.dangling =
+            deletes.all.iter().map(|delete| delete.id()).filter(|id| !used.contains(id)).collect();
+        Ok(verdict)
     }
-    let is_untouched = |input: &Input| {
-        matches!(live.get(&*input.path).map(Vec::as_slice), Some([(spec_id, entry)])
-            if entry.sequence_number == input.sequence_number && !deletes.may_apply(*spec_id, entry))
-    };
-    (0..batch.len()).filter(|position| batch[*position].inputs.iter().all(is_untouched)).collect()
-}
 
-fn summary(parent: &Snapshot, rewrites: &[&Rewritten]) -> BTreeMap<String, String> {
-    let inputs = || rewrites.iter().flat_map(|rewritten| &rewritten.inputs);
-    let (files_in, files_out) = (inputs().count() as i64, rewrites.len() as i64);
-    let (bytes_in, bytes_out) = (
-        inputs().map(|input| input.size).sum::<i64>(),
-        rewrites.iter().map(|rewritten| rewritten.output.size).sum::<i64>(),
-    );
-    let rows = inputs().map(|input| input.rows).sum();
-    let partitions: HashSet<_> =
-        rewrites.iter().map(|rewritten| (rewritten.spec_id, &rewritten.output.partition)).collect();
-    let counts = [
-        ("added-data-files", files_out),
-        ("deleted-data-files", files_in),
-        ("added-records", rows),
-        ("deleted-records", rows),
-        ("added-files-size", bytes_out),
-        ("removed-files-size", bytes_in),
-        ("changed-partition-count", partitions.len() as i64),
-    ];
-    let totals =
-        parent.summary.iter().filter(|(name, _)| name.starts_with("total-")).filter_map(|(name, total)| {
-            let change = match name.as_str() {
-                "total-data-files" => files_out - files_in,
-                "total-files-size" => bytes_out - bytes_in,
-                _ => 0,
-            };
-            Some((name.as_str(), total.parse::<i64>().ok()?.checked_add(change)?))
-        });
-    let marks = [("operation", "replace"), (COMPACTION_MARK, "binpack")]
-        .map(|(name, value)| (name.into(), value.into()));
-    counts
-        .into_iter()
-        .chain(totals)
-        .map(|(name, count)| (name.into(), count.to_string()))
-        .chain(marks)
-        .collect()
-}
-
-/// Writes the manifests and their list, and returns the list's path.
-async fn write_files(
-    files: &mut SnapshotFiles<'_>,
-    parent: &Snapshot,
-    entries: BTreeMap<i32, Vec<ManifestEntry>>,
-    kept: Vec<ManifestFile>,
-) -> Result<String> {
-    let mut manifests = Vec::new();
-    for (spec_id, mut entries) in entries {
-        // The records of what was removed go in manifests of their own, which the next snapshot drops.
-        entries.sort_by(|a, b| (a.is_live(), &a.file.partition).cmp(&(b.is_live(), &b.file.partition)));
-        let (removed, live) = entries.split_at(entries.partition_point(|entry| !entry.is_live()));
-        manifests.extend(files.data_manifests(spec_id, live).await?);
-        manifests.extend(files.data_manifests(spec_id, removed).await?);
+    fn is_untouched(&self, input: &Input, entry: &ManifestEntry, applying: &Applying<'_>) -> bool {
+        let was_planned =
+            |delete: &Delete| delete.file.sequence_number <= self.survey.snapshot.sequence_number;
+        let positions: HashSet<_> = applying.positions.iter().map(|delete| delete.id()).collect();
+        (entry.sequence_number, entry.file.first_row_id)
+            == (input.file.sequence_number, input.file.first_row_id)
+            && positions == input.positions.iter().map(|delete| delete.id()).collect()
+            && applying.equalities.iter().filter(|delete| was_planned(delete)).count() == input.equalities
     }
-    manifests.extend(kept);
-    Ok(files.list(Some(parent.snapshot_id), manifests).await?.0)
 }

@@ -1,52 +1,139 @@
-//! Copying the rows of a group of files into one, on a blocking thread.
+//! Copying the live rows of one group of files into new files of the table.
 
-use std::collections::HashSet;
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
-use nunatak_catalog::StoredFile;
-use nunatak_files::FileError;
-use nunatak_files::parquet_rewrite::{Layout, RangeSource, Rewriter, Written};
-use nunatak_store::{BodyWriter, Store};
-use tokio::runtime::Handle;
+use nunatak_catalog::Location;
+use nunatak_files::rows::{self, Layout, Order, Outputs, Rewrite, Term, Written};
+use nunatak_files::{DataFile, FileError};
+use nunatak_store::{BodyWriter, KeySource};
 
-/// What a rewrite needs to reach the store from its thread.
+use crate::Settings;
+use crate::bridge::Bridge;
+use crate::deletes::Deletes;
+use crate::listed::Partition;
+use crate::positions::open_all;
+use crate::progress::Progress;
+use crate::spill::Scratch;
+use crate::survey::Input;
+
+/// How the rows of a group are laid out.
+#[derive(Clone, Default)]
+pub struct Arrangement {
+    pub order: Order,
+    /// For the manifest, if `order` is one of the table's sort orders.
+    pub sort_order_id: Option<i32>,
+    /// The rows move to the table's current spec. Otherwise they stay in their partition.
+    pub repartitions: bool,
+}
+
+/// Everything that a rewrite needs, for another thread.
 #[derive(Clone)]
-pub struct Bridge {
-    pub runtime: Handle,
-    pub store: Arc<Store>,
-    pub is_stopping: Arc<AtomicBool>,
+pub struct Task {
+    pub layout: Arc<Layout>,
+    pub deletes: Arc<Deletes>,
+    pub settings: Settings,
+    pub progress: Arc<Progress>,
+    pub target: i64,
+    pub arrangement: Arrangement,
+    pub encryption: Option<KeySource>,
 }
 
-impl Bridge {
-    fn wait<T>(&self, step: impl Future<Output = nunatak_store::Result<T>>) -> io::Result<T> {
-        if self.is_stopping.load(Ordering::Relaxed) {
-            return Err(io::Error::other("the server is stopping"));
+/// New files that hold the live rows of old ones.
+#[derive(Default)]
+pub struct Rewritten {
+    pub inputs: Vec<Input>,
+    pub spec_id: i32,
+    pub outputs: Vec<DataFile>,
+    /// Live rows that were left out on purpose.
+    pub removed_rows: i64,
+}
+
+pub struct Attempt {
+    pub rewritten: Rewritten,
+    /// These are not among the inputs.
+    pub refused: Vec<(String, FileError)>,
+    /// Whether the outputs are of use. They are not if a file was refused halfway.
+    pub is_whole: Result<bool, FileError>,
+}
+
+impl Task {
+    pub fn attempt(&self, bridge: &Bridge, group: Vec<Input>) -> Attempt {
+        let opened = open_all(bridge, &group, &self.deletes, self.settings.sort_bytes);
+        let (mut inputs, mut files, mut removed, mut refused) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (input, opened) in group.into_iter().zip(opened) {
+            match opened {
+                Ok(mut file) => {
+                    removed.push(input.doomed.difference_len(&file.deleted) as i64);
+                    file.deleted |= &input.doomed;
+                    files.push(file);
+                    inputs.push(input);
+                }
+                Err(error) => refused.push((input.file.path, error)),
+            }
         }
-        self.runtime.block_on(step).map_err(io::Error::other)
+        let partition = inputs.first().map(|input| input.file.partition.clone()).unwrap_or_default();
+        let spec_id =
+            if self.arrangement.repartitions { bridge.table.default_spec_id } else { partition.spec_id };
+        let mut outputs = TableFiles { bridge, task: self, partition, written: Vec::new() };
+        let is_whole = self.copy(bridge, &files, &mut outputs).map(|pass| {
+            for (place, error) in pass.refused.into_iter().rev() {
+                removed.remove(place);
+                refused.push((inputs.remove(place).file.path, error));
+            }
+            pass.is_whole
+        });
+        let rewritten =
+            Rewritten { inputs, spec_id, outputs: outputs.written, removed_rows: removed.iter().sum() };
+        Attempt { rewritten, refused, is_whole }
+    }
+
+    fn copy(
+        &self,
+        bridge: &Bridge,
+        files: &[rows::Input],
+        outputs: &mut TableFiles<'_>,
+    ) -> Result<rows::Pass, FileError> {
+        let spec = bridge.table.spec(bridge.table.default_spec_id).filter(|_| self.arrangement.repartitions);
+        let fields = spec.into_iter().flat_map(|spec| &spec.fields);
+        let partition_by: Vec<_> = fields
+            .map(|field| Term { source_id: field.source_id, transform: field.transform.clone() })
+            .collect();
+        let rewrite = Rewrite {
+            layout: &self.layout,
+            order: &self.arrangement.order,
+            partition_by: &partition_by,
+            target_bytes: self.target as usize,
+            sort_bytes: self.settings.sort_bytes,
+            spill: &Scratch::new(
+                self.settings.scratch.clone(),
+                bridge.catalog.env(),
+                self.encryption.is_some(),
+            ),
+            progress: &|rows| self.progress.advance(rows),
+        };
+        rewrite.run(files, outputs)
     }
 }
 
-struct Source(Bridge, StoredFile);
-
-impl RangeSource for Source {
-    fn size(&self) -> u64 {
-        self.1.object.summary.size
-    }
-
-    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-        self.0.wait(self.0.store.read_bytes(&self.1.object, range))
-    }
+struct TableFiles<'a> {
+    bridge: &'a Bridge,
+    task: &'a Task,
+    /// That of the inputs.
+    partition: Partition,
+    written: Vec<DataFile>,
 }
 
-struct Sink(Bridge, BodyWriter);
+struct Sink {
+    bridge: Bridge,
+    location: Location,
+    writer: BodyWriter,
+}
 
 impl io::Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.wait(self.1.write(bytes)).map(|()| bytes.len())
+        self.bridge.wait(self.writer.write(bytes)).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -54,56 +141,35 @@ impl io::Write for Sink {
     }
 }
 
-pub struct Copied {
-    pub writer: BodyWriter,
-    pub written: Written,
-}
+impl Outputs for TableFiles<'_> {
+    type File = Sink;
 
-/// The outcome of one pass over a group. Files are named by their position in it.
-#[derive(Default)]
-pub struct Pass {
-    pub refused: Vec<(usize, FileError)>,
-    /// Holds the rows of every file that was not refused. `None` if a file was refused halfway through.
-    pub copied: Option<Copied>,
-}
+    fn create(&mut self) -> io::Result<Sink> {
+        let Bridge { catalog, table, .. } = self.bridge;
+        let home = Location::parse(&table.location).map_err(io::Error::other)?;
+        let location = home.join(&format!("data/{}.parquet", catalog.new_uuid()));
+        let writer = self.bridge.wait(catalog.files().writer(&location, self.task.encryption.as_ref()))?;
+        Ok(Sink { bridge: self.bridge.clone(), location, writer })
+    }
 
-/// `files` come with the number of rows that their manifests state. `constants` are the identity partition's columns.
-pub fn rewrite(
-    bridge: &Bridge,
-    layout: &Layout,
-    constants: &HashSet<i32>,
-    files: Vec<(StoredFile, i64)>,
-    writer: BodyWriter,
-) -> Result<Pass, FileError> {
-    let (mut rewriter, mut pass, mut rows) =
-        (Rewriter::new(layout, Sink(bridge.clone(), writer))?, Pass::default(), 0);
-    for (position, (file, stated)) in files.into_iter().enumerate() {
-        let wrong_count =
-            |found| FileError::Malformed(format!("it has {found} rows, and its manifest says {stated}"));
-        let input = layout.open(Arc::new(Source(bridge.clone(), file)), constants);
-        let input = match input
-            .and_then(|input| if input.rows() == stated { Ok(input) } else { Err(wrong_count(input.rows())) })
-        {
-            Ok(input) => input,
-            Err(error) => {
-                pass.refused.push((position, error));
-                continue;
-            }
+    fn finish(&mut self, Sink { location, writer, .. }: Sink, written: Written) -> io::Result<()> {
+        let (Bridge { catalog, table, .. }, arrangement) = (self.bridge, &self.task.arrangement);
+        self.bridge.wait(catalog.files().publish(&location, writer, None))?;
+        let partition = match table.spec(table.default_spec_id).filter(|_| arrangement.repartitions) {
+            Some(spec) => spec.fields.iter().map(|field| field.field_id).zip(written.partition).collect(),
+            None => self.partition.values.clone(),
         };
-        match rewriter
-            .append(input)
-            .and_then(|copied| if copied == stated { Ok(()) } else { Err(wrong_count(copied)) })
-        {
-            Ok(()) => rows += stated,
-            Err(error) => {
-                pass.refused.push((position, error));
-                return Ok(pass);
-            }
-        }
+        self.written.push(DataFile {
+            path: location.to_string(),
+            format: "PARQUET".into(),
+            partition,
+            record_count: written.rows,
+            size: written.size,
+            metrics: written.metrics,
+            split_offsets: written.split_offsets,
+            sort_order_id: arrangement.sort_order_id,
+            ..DataFile::default()
+        });
+        Ok(())
     }
-    let (Sink(_, writer), written) = rewriter.finish()?;
-    if written.rows != rows {
-        return Err(FileError::Malformed(format!("{rows} rows went in and {} came out", written.rows)));
-    }
-    Ok(Pass { copied: Some(Copied { writer, written }), ..pass })
 }

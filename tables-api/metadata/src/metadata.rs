@@ -1,12 +1,13 @@
 //! The state of a table, and questions about it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+use crate::types::primitive;
 use crate::{Extra, MAIN_BRANCH, PartitionSpec, Refusal, Schema, Snapshot, SnapshotRef, SortOrder, ensure};
 
 pub(crate) const DEFAULT_FORMAT_VERSION: u8 = 2;
@@ -145,6 +146,36 @@ impl TableMetadata {
 
     pub fn spec(&self, id: i32) -> Option<&PartitionSpec> {
         self.partition_specs.iter().find(|spec| spec.spec_id == id)
+    }
+
+    /// The current schema, then the others from the newest.
+    pub fn schemas_by_age(&self) -> impl Iterator<Item = &Schema> {
+        let others = self.schemas.iter().rev().filter(|schema| schema.schema_id != self.current_schema_id);
+        std::iter::once(self.current_schema()).chain(others)
+    }
+
+    /// The newest schema that has all of the spec's source columns, or else the current one.
+    pub fn schema_for(&self, spec: &PartitionSpec) -> &Schema {
+        let has_sources = |schema: &&Schema| {
+            let nodes = schema.by_id();
+            spec.fields.iter().all(|field| field.transform == "void" || nodes.contains_key(&field.source_id))
+        };
+        self.schemas_by_age().find(has_sources).unwrap_or(self.current_schema())
+    }
+
+    /// Only the spec's source columns, dropped ones too, each in the last type that it had.
+    pub fn partition_sources(&self, spec: &PartitionSpec) -> Result<iceberg::spec::Schema, Refusal> {
+        use iceberg::spec::{NestedField, PrimitiveType};
+        let ids: BTreeSet<i32> = spec.fields.iter().map(|field| field.source_id).collect();
+        let sources = ids.into_iter().map(|id| {
+            let name =
+                self.schemas_by_age().find_map(|schema| Some(schema.by_id().get(&id)?.node_type.to_string()));
+            // A source without a type has only nulls, which any type can hold.
+            let source = name.as_deref().and_then(primitive).unwrap_or(PrimitiveType::Int);
+            Arc::new(NestedField::optional(id, id.to_string(), source.into()))
+        });
+        let builder = iceberg::spec::Schema::builder().with_schema_id(self.schema_for(spec).schema_id);
+        builder.with_fields(sources).build().map_err(|error| Refusal::Invalid(error.to_string()))
     }
 
     pub fn sort_order(&self, id: i32) -> Option<&SortOrder> {

@@ -56,9 +56,12 @@ impl Schema {
         to_text(self)
     }
 
-    /// Fails for the types that the library lacks: geometry, geography and unknown.
+    /// Columns of type `unknown`, which no file stores, are left out. Fails for geometry and geography, which the
+    /// library lacks.
     pub fn to_iceberg(&self) -> Result<iceberg::spec::Schema, Refusal> {
-        for node in self.nodes() {
+        let mut stored = self.clone();
+        remove_unknown(&mut stored.fields);
+        for node in stored.nodes() {
             if let Type::Primitive(name) = node.node_type {
                 let supported = name == "variant" || crate::types::primitive(name).is_some();
                 ensure!(
@@ -68,7 +71,7 @@ impl Schema {
                 );
             }
         }
-        serde_json::to_value(self)
+        serde_json::to_value(stored)
             .and_then(serde_json::from_value)
             .map_err(|error| Refusal::Invalid(format!("Cannot use schema {}: {error}", self.schema_id)))
     }
@@ -209,6 +212,22 @@ impl<'a> Node<'a> {
             ensure!(suits, "The default of column {column} is not a value of type {name}");
         }
         Ok(())
+    }
+}
+
+fn remove_unknown(fields: &mut Vec<Field>) {
+    fields.retain(|field| !matches!(&field.field_type, Type::Primitive(name) if name == "unknown"));
+    for field in fields {
+        let mut inner = &mut field.field_type;
+        while let Type::Nested(nested) = inner {
+            match &mut **nested {
+                Nested::Struct { fields, .. } => {
+                    remove_unknown(fields);
+                    break;
+                }
+                Nested::List { element: member, .. } | Nested::Map { value: member, .. } => inner = member,
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use nunatak_catalog::Result;
-use nunatak_files::{DataFile, FileContent, ManifestEntry, Metrics};
+use nunatak_files::{DELETED_PATH_ID, DataFile, FileContent, ManifestEntry, Metrics};
 use serde_json::{Map, Value};
 
 use crate::layout::{Layout, Partition};
@@ -15,8 +15,6 @@ pub const MAX_FILES: usize = 1_000_000;
 /// The memory for what a request or a table multiplies by the number of files: residual filters, statistics
 /// and references to deletes.
 const MAX_REPEATED_BYTES: usize = 1 << 30;
-/// The column of a position delete file that names data files.
-const DELETED_PATH_ID: i32 = 2_147_483_546;
 
 /// A file kept in its compact form until the plan is known to fit.
 struct Chosen {

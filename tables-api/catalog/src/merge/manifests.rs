@@ -105,8 +105,9 @@ pub async fn adds_a_known_path(catalog: &Catalog, draft: &Draft, appended: &[App
             if let Some(base) = &draft.base
                 && catalog
                     .store()
-                    .has_pin(&file.bucket, &file.location.key, base.table.id.into_bytes())
+                    .pin_of(&file.bucket, &file.location.key, base.table.id.into_bytes())
                     .await?
+                    .is_some()
                 && catalog.reach(base).await?.contains(&file.location)
             {
                 return Ok(true);
@@ -145,7 +146,9 @@ pub async fn renumber(
         entries.iter_mut().for_each(|entry| {
             (entry.sequence_number, entry.file_sequence_number) = (sequence_number, Some(sequence_number))
         });
-        let Some(written) = unless_unwritable(files.data_manifests(manifest.spec_id, &entries).await)? else {
+        let Some(written) =
+            unless_unwritable(files.manifests(ManifestContent::Data, manifest.spec_id, &entries).await)?
+        else {
             return Ok(None);
         };
         manifests.extend(written);
@@ -184,7 +187,9 @@ pub async fn carry_over(
         let live = catalog.files().entries(manifest).await?.into_iter().filter(ManifestEntry::is_live);
         entries.extend(live.map(|entry| ManifestEntry { status: Status::Existing, ..entry }));
     }
-    if let Some(folded) = unless_unwritable(files.data_manifests(table.default_spec_id, &entries).await)? {
+    if let Some(folded) =
+        unless_unwritable(files.manifests(ManifestContent::Data, table.default_spec_id, &entries).await)?
+    {
         manifests.retain(|manifest| !is_below(manifest, limit));
         manifests.splice(..0, folded);
     }

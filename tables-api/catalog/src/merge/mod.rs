@@ -11,9 +11,9 @@ use std::sync::Arc;
 use nunatak_table_metadata::{self as metadata, Requirement, Snapshot, TableMetadata, Update};
 use serde_json::json;
 
-pub use rules::COMPACTION_MARK;
 use rules::Race;
 pub(crate) use rules::changes_rows;
+pub use rules::{COMPACTION_MARK, REMOVAL_MARK};
 
 use crate::draft::Draft;
 use crate::{Catalog, CatalogError, Change, Loaded, Location, Result, SnapshotFiles};
@@ -92,6 +92,7 @@ impl Catalog {
             updates: change.updates.iter().map(rewrite).collect(),
             cleanup,
             rights: change.rights.clone(),
+            forgets_earlier_metadata: change.forgets_earlier_metadata,
         }))
     }
 }

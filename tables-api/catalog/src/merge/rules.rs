@@ -8,6 +8,8 @@ use crate::{Change, Loaded};
 
 /// In the summary of the snapshots that compaction makes.
 pub const COMPACTION_MARK: &str = "nunatak.compaction";
+/// In the summary of the snapshots in which the server removes rows.
+pub const REMOVAL_MARK: &str = "nunatak.removal";
 const MERGE_PROPERTY: &str = "nunatak.merge-appends";
 
 /// Summary keys that only describe. Any other may be a writer's exactly-once marker, which relies on the conflict.
@@ -30,8 +32,9 @@ const DESCRIPTIVE_KEYS: [&str; 14] = [
 const DESCRIPTIVE_PREFIXES: [&str; 6] =
     ["added-", "total-", "deleted-", "removed-", "manifests-", "partitions."];
 
+/// Whether a writer changed rows. Rows that expire or are erased are no sign of upserts.
 pub(crate) fn changes_rows(snapshot: &Arc<Snapshot>) -> bool {
-    !matches!(snapshot.operation(), "append" | "replace")
+    !matches!(snapshot.operation(), "append" | "replace") && !snapshot.summary.contains_key(REMOVAL_MARK)
 }
 
 /// An append whose branch has moved on.

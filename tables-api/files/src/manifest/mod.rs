@@ -20,6 +20,10 @@ pub use partition::normalize_partitions;
 pub use read::read_manifest;
 pub use write::{ManifestHeader, write_manifest};
 
+/// The reserved ids of a position delete file's columns.
+pub const DELETED_PATH_ID: i32 = 2_147_483_546;
+pub const DELETED_POSITION_ID: i32 = 2_147_483_545;
+
 #[derive(Default, Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ManifestContent {
     #[default]

@@ -14,8 +14,9 @@ const V1_BLOCK_SIZE: i64 = 64 << 20;
 pub struct ManifestHeader<'a> {
     pub format_version: u8,
     pub content: ManifestContent,
-    /// The same schema as `schema`, as the table's metadata has it.
+    /// A schema as the table's metadata has it.
     pub schema_json: &'a str,
+    /// Has that schema's id, and at least the spec's source columns.
     pub schema: &'a Schema,
     pub spec_id: i32,
     /// The `fields` array of the partition spec.

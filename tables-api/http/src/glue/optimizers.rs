@@ -1,7 +1,7 @@
-//! Table optimizers, as a view of the table's maintenance settings. Every table has both from the start, so
+//! Table optimizers, as a view of the table's maintenance settings. Every table has all three from the start, so
 //! creating one sets it and deleting one turns it off.
 
-use nunatak_catalog::{JobOutcome, JobReport, Table};
+use nunatak_catalog::{Job, JobOutcome, JobReport, MaintenanceSettings, Strategy, Table};
 use serde_json::{Value, json};
 
 use super::{Input, error_detail, seconds};
@@ -9,59 +9,57 @@ use crate::{Call, Error, Result};
 
 const MAX_BATCH: usize = 100;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Optimizer {
-    Compaction,
-    Retention,
-}
+/// Each type of optimizer, with its section of a configuration.
+const OPTIMIZERS: [(&str, &str, Job); 3] = [
+    ("compaction", "compactionConfiguration", Job::Compaction),
+    ("retention", "retentionConfiguration", Job::Expiry),
+    ("orphan_file_deletion", "orphanFileDeletionConfiguration", Job::Orphans),
+];
 
-impl Optimizer {
-    fn parse(name: &str) -> Result<Self> {
-        match name {
-            "compaction" => Ok(Self::Compaction),
-            "retention" => Ok(Self::Retention),
-            "orphan_file_deletion" => Err(Error::not_implemented("the optimizer orphan_file_deletion")),
-            _ => Err(Error::invalid(format!("{name} is not a type of optimizer"))),
-        }
-    }
-}
-
-async fn find(input: &Input<'_>, action: &str) -> Result<(Table, Optimizer)> {
+async fn find(input: &Input<'_>, action: &str) -> Result<(Table, &'static str, Job)> {
     let table =
         input.call.table_for(&[action], &input.bucket, &input.named_table("TableName").await?).await?;
-    Ok((table.record, Optimizer::parse(input.member("Type")?)?))
+    let wanted: &str = input.member("Type")?;
+    let optimizer = OPTIMIZERS.into_iter().find(|(name, ..)| *name == wanted);
+    let (_, section, job) =
+        optimizer.ok_or_else(|| Error::invalid(format!("{wanted} is not a type of optimizer")))?;
+    Ok((table.record, section, job))
 }
 
-async fn last_run(input: &Input<'_>, table: &Table, optimizer: Optimizer) -> Result<Option<Value>> {
-    let jobs = input.call.catalog().jobs(table.id).await?;
-    let describe = |report: JobReport| {
-        let has_failed = report.outcome == JobOutcome::Failed;
-        let error = (!report.problems.is_empty()).then(|| report.problems.join("; "));
-        json!({ "eventType": if has_failed { "failed" } else { "completed" }, "endTimestamp": seconds(report.time), "error": error })
-    };
-    Ok(if optimizer == Optimizer::Compaction { jobs.compaction } else { jobs.expiry }.map(describe))
+fn describe_run(report: &JobReport) -> Value {
+    json!({
+        "eventType": if report.outcome == JobOutcome::Failed { "failed" } else { "completed" },
+        "startTimestamp": seconds(report.time - report.duration),
+        "endTimestamp": seconds(report.time),
+        "error": (!report.problems.is_empty()).then(|| report.problems.join("; ")),
+    })
 }
 
 async fn describe(input: &Input<'_>) -> Result<Value> {
-    let (table, optimizer) = find(input, "GetTableMaintenanceConfiguration").await?;
-    let expiry = &table.maintenance.expiry;
-    let configuration = match optimizer {
-        Optimizer::Compaction => json!({
-            "enabled": table.maintenance.compaction.enabled,
-            "compactionConfiguration": { "icebergConfiguration": { "strategy": "binpack" } },
-        }),
-        Optimizer::Retention => json!({
-            "enabled": expiry.enabled,
-            "retentionConfiguration": { "icebergConfiguration": {
+    let (table, section, job) = find(input, "GetTableMaintenanceConfiguration").await?;
+    let MaintenanceSettings { compaction, expiry, .. } = &table.maintenance;
+    let orphans = table.maintenance.orphan_removal(&input.bucket);
+    let (enabled, settings) = match job {
+        // Glue has no word for following the table's sort order.
+        Job::Compaction if compaction.strategy == Strategy::Auto => {
+            (compaction.enabled, json!({ "strategy": "binpack" }))
+        }
+        Job::Compaction => (compaction.enabled, json!({ "strategy": compaction.strategy })),
+        Job::Orphans => {
+            (orphans.enabled, json!({ "orphanFileRetentionPeriodInDays": orphans.unreferenced_days }))
+        }
+        _ => (
+            expiry.enabled,
+            json!({
                 "snapshotRetentionPeriodInDays": expiry.max_age_hours.div_ceil(24),
                 "numberOfSnapshotsToRetain": expiry.min_snapshots,
                 "cleanExpiredFiles": true,
-            } },
-        }),
+            }),
+        ),
     };
-    Ok(
-        json!({ "type": input.body["Type"], "configuration": configuration, "lastRun": last_run(input, &table, optimizer).await? }),
-    )
+    let configuration = json!({ "enabled": enabled, section: { "icebergConfiguration": settings } });
+    let last_run = input.call.catalog().jobs(table.id).await?.last(job).map(describe_run);
+    Ok(json!({ "type": input.body["Type"], "configuration": configuration, "lastRun": last_run }))
 }
 
 fn reply(input: &Input<'_>, member: &str, value: Value) -> Value {
@@ -73,8 +71,13 @@ pub async fn get(input: &Input<'_>) -> Result<Value> {
 }
 
 pub async fn runs(input: &Input<'_>) -> Result<Value> {
-    let (table, optimizer) = find(input, "GetTableMaintenanceJobStatus").await?;
-    Ok(reply(input, "TableOptimizerRuns", last_run(input, &table, optimizer).await?.into_iter().collect()))
+    let ((table, _, job), catalog) =
+        (find(input, "GetTableMaintenanceJobStatus").await?, input.call.catalog());
+    let (jobs, history) = (catalog.jobs(table.id).await?, catalog.job_history(table.id).await?);
+    let earlier = history.iter().filter(|(other, _)| *other == job).map(|(_, report)| report);
+    let mut runs: Vec<_> = jobs.last(job).into_iter().chain(earlier).map(describe_run).collect();
+    runs.dedup();
+    Ok(reply(input, "TableOptimizerRuns", runs.into()))
 }
 
 pub async fn get_many(call: &Call<'_>, body: &Value) -> Result<Value> {
@@ -99,45 +102,62 @@ pub async fn get_many(call: &Call<'_>, body: &Value) -> Result<Value> {
     Ok(json!({ "TableOptimizers": found, "Failures": failures }))
 }
 
+/// What a request sets. The rest stays as it is.
+#[derive(Default)]
+struct Wanted {
+    enabled: bool,
+    days: Option<u32>,
+    count: Option<u32>,
+    strategy: Option<Strategy>,
+}
+
 /// `roleArn` and `vpcConfiguration` say where Glue would run the job, which here is always the server itself.
 pub async fn put(input: &Input<'_>) -> Result<Value> {
-    let (table, optimizer) = find(input, "PutTableMaintenanceConfiguration").await?;
-    let wanted = &input.body["TableOptimizerConfiguration"];
-    let section =
-        if optimizer == Optimizer::Compaction { "compactionConfiguration" } else { "retentionConfiguration" };
-    let (mut days, mut count) = (None, None);
-    for (name, value) in wanted[section]["icebergConfiguration"].as_object().into_iter().flatten() {
+    let (table, section, job) = find(input, "PutTableMaintenanceConfiguration").await?;
+    let configuration = &input.body["TableOptimizerConfiguration"];
+    let mut wanted = Wanted { enabled: configuration["enabled"] != false, ..Wanted::default() };
+    for (name, value) in configuration[section]["icebergConfiguration"].as_object().into_iter().flatten() {
         let number =
             || value.as_u64().filter(|number| (1..=1_000_000).contains(number)).map(|number| number as u32);
         let number = || number().ok_or_else(|| Error::invalid(format!("{name} is from 1 to 1000000")));
-        match name.as_str() {
-            "snapshotRetentionPeriodInDays" => days = Some(number()?),
-            "numberOfSnapshotsToRetain" => count = Some(number()?),
-            "strategy" if value == "binpack" => {}
-            "cleanExpiredFiles" if value == true => {}
+        match (job, name.as_str()) {
+            (Job::Expiry, "snapshotRetentionPeriodInDays")
+            | (Job::Orphans, "orphanFileRetentionPeriodInDays") => {
+                wanted.days = Some(number()?);
+            }
+            (Job::Expiry, "numberOfSnapshotsToRetain") => wanted.count = Some(number()?),
+            (Job::Compaction, "strategy") => {
+                wanted.strategy = Some(input.call.strategy_for(&table, value).await?)
+            }
+            (Job::Expiry, "cleanExpiredFiles") if value == true => {}
+            (Job::Orphans, "location")
+                if value.as_str().map(|at| at.trim_end_matches('/')) == Some(&table.location) => {}
             _ => return Err(Error::not_implemented(format_args!("the optimizer setting {name} = {value}"))),
         }
     }
-    configure(input, &table, optimizer, wanted["enabled"] != false, (days, count)).await
+    configure(input, &table, job, wanted).await
 }
 
 pub async fn delete(input: &Input<'_>) -> Result<Value> {
-    let (table, optimizer) = find(input, "PutTableMaintenanceConfiguration").await?;
-    configure(input, &table, optimizer, false, (None, None)).await
+    let (table, _, job) = find(input, "PutTableMaintenanceConfiguration").await?;
+    configure(input, &table, job, Wanted::default()).await
 }
 
-async fn configure(
-    input: &Input<'_>,
-    table: &Table,
-    optimizer: Optimizer,
-    enabled: bool,
-    (days, count): (Option<u32>, Option<u32>),
-) -> Result<Value> {
+async fn configure(input: &Input<'_>, table: &Table, job: Job, wanted: Wanted) -> Result<Value> {
+    let Wanted { enabled, days, count, strategy } = wanted;
     let change = |table: &mut Table| {
-        let expiry = &mut table.maintenance.expiry;
-        match optimizer {
-            Optimizer::Compaction => table.maintenance.compaction.enabled = enabled,
-            Optimizer::Retention => {
+        let MaintenanceSettings { compaction, expiry, orphans, .. } = &mut table.maintenance;
+        match job {
+            Job::Compaction => {
+                (compaction.enabled, compaction.strategy) =
+                    (enabled, strategy.unwrap_or(compaction.strategy));
+            }
+            Job::Orphans => {
+                let orphans = orphans.get_or_insert_with(|| input.bucket.orphan_removal.clone());
+                (orphans.enabled, orphans.unreferenced_days) =
+                    (enabled, days.unwrap_or(orphans.unreferenced_days));
+            }
+            _ => {
                 expiry.enabled = enabled;
                 expiry.max_age_hours = days.map_or(expiry.max_age_hours, |days| days * 24);
                 expiry.min_snapshots = count.unwrap_or(expiry.min_snapshots);

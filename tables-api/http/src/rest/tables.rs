@@ -210,10 +210,19 @@ pub async fn rename(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
     no_content()
 }
 
+/// The id of the metadata column `_file`.
+const FILE_COLUMN_ID: i32 = 2_147_483_646;
+
 /// Reports go to the log: at the level info if the table bucket has a metrics configuration.
 pub async fn report_metrics(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Result<Response> {
-    call.table_for(&["GetTableData"], bucket, name).await?;
+    let table = call.table_for(&["GetTableData"], bucket, name).await?;
     let report = call.json::<Value>()?;
+    // An engine reads a row's file in order to change that row.
+    if report["projected-field-ids"].as_array().is_some_and(|ids| ids.contains(&FILE_COLUMN_ID.into()))
+        && call.require_on_table(&["PutTableData"], bucket, name, Some(&table)).is_ok()
+    {
+        call.catalog().activity().note_row_scan(&table.location, call.catalog().env().now());
+    }
     let kind = report["report-type"]
         .as_str()
         .ok_or_else(|| CatalogError::Invalid("the report has no report-type".into()))?;

@@ -54,8 +54,8 @@ pub fn get(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
 pub async fn delete(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
     call.require_on_bucket("DeleteTableBucket", bucket, None)?;
     call.catalog().require_no_namespaces(&bucket.name).await?;
-    for table in call.catalog().condemn_dropped(&bucket.name).await? {
-        call.front.maintenance.maintain(table).await?;
+    for table in call.catalog().dropped_in(&bucket.name).await? {
+        call.front.maintenance.purge(table).await?;
     }
     call.catalog().delete_bucket(&bucket.name).await?;
     no_content()

@@ -3,22 +3,36 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use nunatak_catalog::{Compaction, JobReport, OrphanRemoval, SnapshotExpiry, Table, TableBucket, TableName};
+use nunatak_catalog::{
+    Compaction, Job, OrphanRemoval, SnapshotExpiry, Strategy, Table, TableBucket, TableName,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ok;
 use crate::call::{iso_time, no_content};
-use crate::own::job_status;
+use crate::own::JobStatus;
 use crate::{Call, Error, Response, Result};
 
 const COMPACTION: &str = "icebergCompaction";
 const EXPIRY: &str = "icebergSnapshotManagement";
 const ORPHANS: &str = "icebergUnreferencedFileRemoval";
-const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX as u32;
+pub const POSITIVE: RangeInclusive<u32> = 1..=i32::MAX as u32;
+
+pub fn status_word(enabled: bool) -> &'static str {
+    if enabled { "enabled" } else { "disabled" }
+}
+
+pub fn is_enabled(status: Option<&str>) -> Result<bool> {
+    match status {
+        None | Some("enabled") => Ok(true),
+        Some("disabled") => Ok(false),
+        Some(other) => Err(Error::invalid(format!("the status is enabled or disabled, not {other}"))),
+    }
+}
 
 fn describe(job: &str, enabled: bool, settings: Value) -> Value {
-    json!({ "status": if enabled { "enabled" } else { "disabled" }, "settings": { job: settings } })
+    json!({ "status": status_word(enabled), "settings": { job: settings } })
 }
 
 /// One job's part of a request.
@@ -46,12 +60,7 @@ impl Requested {
         {
             return Err(Error::invalid(format!("{name} is not a setting of {job}")));
         }
-        match status.as_deref() {
-            None | Some("enabled" | "disabled") => {
-                Ok(Self { enabled: status.as_deref() != Some("disabled"), settings: own })
-            }
-            Some(other) => Err(Error::invalid(format!("the status is enabled or disabled, not {other}"))),
-        }
+        Ok(Self { enabled: is_enabled(status.as_deref())?, settings: own })
     }
 
     fn number(&self, name: &str, range: RangeInclusive<u32>, default: u32) -> Result<u32> {
@@ -59,6 +68,23 @@ impl Requested {
         number
             .filter(|number| range.contains(number))
             .ok_or_else(|| Error::invalid(format!("{name} is from {} to {}", range.start(), range.end())))
+    }
+}
+
+impl Call<'_> {
+    /// Reads a compaction strategy, which must suit the table.
+    pub(crate) async fn strategy_for(&self, table: &Table, strategy: &Value) -> Result<Strategy> {
+        let strategy = Strategy::deserialize(strategy)
+            .map_err(|_| Error::invalid("the strategy is auto, binpack, sort or z-order"))?;
+        if matches!(strategy, Strategy::Sort | Strategy::ZOrder) {
+            let table = self.catalog().load(self.catalog().current(table).await?).await?.metadata;
+            if table.sort_order(table.default_sort_order_id).is_none_or(|order| order.fields.is_empty()) {
+                return Err(Error::invalid(
+                    "sort and z-order take their columns from the table's sort order, and it has none",
+                ));
+            }
+        }
+        Ok(strategy)
     }
 }
 
@@ -79,15 +105,10 @@ pub async fn put(call: &Call<'_>, bucket: &TableBucket, name: &TableName, job: &
         COMPACTION => {
             let (wanted, default) =
                 (Requested::read(call, job, ["targetFileSizeMB", "strategy"])?, Compaction::default());
-            let strategy =
-                match wanted.settings.get("strategy").map(|strategy| strategy.as_str().unwrap_or_default()) {
-                    None => default.strategy,
-                    Some(strategy @ ("auto" | "binpack")) => strategy.into(),
-                    Some(strategy @ ("sort" | "z-order")) => {
-                        return Err(Error::not_implemented(format_args!("the strategy {strategy}")));
-                    }
-                    Some(_) => return Err(Error::invalid("the strategy is auto, binpack, sort or z-order")),
-                };
+            let strategy = match wanted.settings.get("strategy") {
+                Some(strategy) => call.strategy_for(&table, strategy).await?,
+                None => default.strategy,
+            };
             let target_file_mb = wanted.number("targetFileSizeMB", 1..=4096, default.target_file_mb)?;
             compaction = Some(Compaction { enabled: wanted.enabled, target_file_mb, strategy });
         }
@@ -113,25 +134,24 @@ pub async fn put(call: &Call<'_>, bucket: &TableBucket, name: &TableName, job: &
     no_content()
 }
 
-fn describe_status(enabled: bool, report: Option<&JobReport>) -> Value {
-    let mut status = json!({ "status": job_status(enabled, report) });
-    if let Some(report) = report {
-        status["lastRunTimestamp"] = json!(iso_time(report.time));
-        if !report.problems.is_empty() {
-            status["failureMessage"] = json!(report.problems.join("; "));
-        }
+pub fn describe_status(status: &JobStatus<'_>) -> Value {
+    let mut described = json!({ "status": status.word() });
+    if let Some(last) = status.last {
+        described["lastRunTimestamp"] = json!(iso_time(last.time));
     }
-    status
+    if let Some(trouble) = status.trouble() {
+        described["failureMessage"] = json!(trouble);
+    }
+    described
 }
 
 pub async fn status(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Result<Response> {
     let table = call.table_for(&["GetTableMaintenanceJobStatus"], bucket, name).await?;
     let jobs = call.catalog().jobs(table.id).await?;
-    let status = json!({
-        COMPACTION: describe_status(table.maintenance.compaction.enabled, jobs.compaction.as_ref()),
-        EXPIRY: describe_status(table.maintenance.expiry.enabled, jobs.expiry.as_ref()),
-        ORPHANS: describe_status(false, None),
-    });
+    let status: Value = [(COMPACTION, Job::Compaction), (EXPIRY, Job::Expiry), (ORPHANS, Job::Orphans)]
+        .into_iter()
+        .map(|(name, job)| (name, describe_status(&JobStatus::of(job, &table, bucket, &jobs))))
+        .collect();
     ok(json!({ "tableARN": call.table_arn(bucket, table.id), "status": status }))
 }
 
@@ -139,7 +159,7 @@ pub fn get_of_bucket(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> 
     call.require_on_bucket("GetTableBucketMaintenanceConfiguration", bucket, None)?;
     let periods = json!({ "unreferencedDays": bucket.orphan_removal.unreferenced_days, "nonCurrentDays": bucket.orphan_removal.noncurrent_days });
     ok(
-        json!({ "tableBucketARN": call.arn(&bucket.owner, &bucket.name), "configuration": { ORPHANS: describe(ORPHANS, false, periods) } }),
+        json!({ "tableBucketARN": call.arn(&bucket.owner, &bucket.name), "configuration": { ORPHANS: describe(ORPHANS, bucket.orphan_removal.enabled, periods) } }),
     )
 }
 
@@ -150,10 +170,8 @@ pub async fn put_of_bucket(call: &Call<'_>, bucket: &TableBucket, job: &str) -> 
     }
     let (wanted, default) =
         (Requested::read(call, job, ["unreferencedDays", "nonCurrentDays"])?, OrphanRemoval::default());
-    if wanted.enabled {
-        return Err(Error::not_implemented("the removal of unreferenced files"));
-    }
     let periods = OrphanRemoval {
+        enabled: wanted.enabled,
         unreferenced_days: wanted.number("unreferencedDays", POSITIVE, default.unreferenced_days)?,
         noncurrent_days: wanted.number("nonCurrentDays", POSITIVE, default.noncurrent_days)?,
     };

@@ -3,6 +3,7 @@
 mod buckets;
 mod maintenance;
 mod new_table;
+mod records;
 mod settings;
 mod tables;
 
@@ -30,6 +31,9 @@ async fn route(call: &Call<'_>) -> Result<Response> {
         ("PUT", ["buckets"]) => return buckets::create(call).await,
         ("GET", ["buckets"]) => return buckets::list(call).await,
         (_, ["tag", arn]) => return settings::tags_of(call, method, arn).await,
+        ("PUT", ["table-record-expiration"]) => return records::put(call).await,
+        ("GET", ["table-record-expiration"]) => return records::get(call).await,
+        ("GET", ["table-record-expiration-job-status"]) => return records::status(call).await,
         ("GET", ["get-table"]) => return tables::get_by_query(call).await,
         (_, [kind @ ("buckets" | "namespaces" | "tables"), arn, rest @ ..])
             if !["rows", "channel"].contains(arn) =>

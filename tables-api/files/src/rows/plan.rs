@@ -2,23 +2,29 @@
 
 use std::collections::{HashMap, HashSet};
 
+use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
-use iceberg::spec::{MappedField, PrimitiveType};
+use iceberg::spec::{Literal, MappedField, PrimitiveType};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::columns::{Column, Shape};
+use super::columns::{Column, Shape, variant_fields};
 use super::unsupported;
-use crate::{FileError, Result};
+use super::values::{array_of, value_of};
+use crate::{FileError, PartitionValue, Result};
 
-/// Ids above this belong to metadata columns, such as row lineage.
-const LAST_DATA_ID: i32 = i32::MAX - 200;
+const SECONDS_PER_DAY: i64 = 86_400;
+
+/// The values of a file's identity partition, by source column.
+pub(super) type Constants = [(i32, PartitionValue)];
 
 /// How one array of the file becomes one of the table.
 pub(super) enum Step {
     Nulls,
+    /// The same value in every row, as an array of one.
+    Constant(ArrayRef),
     Cast,
     Decimal,
-    /// A time or timestamp, with the ticks in a second on each side.
+    /// A date, time or timestamp, with the ticks in a day on each side.
     Rescale {
         from: i64,
         to: i64,
@@ -65,7 +71,7 @@ pub(super) fn plan_struct(
     columns: &[Column],
     found: &Fields,
     ids: &Ids<'_>,
-    constants: &HashSet<i32>,
+    constants: &Constants,
 ) -> Result<Vec<Member>> {
     let mut by_id = HashMap::new();
     let mut unmapped = HashSet::new();
@@ -91,6 +97,10 @@ pub(super) fn plan_struct(
     let mut members = Vec::with_capacity(columns.len());
     for column in columns {
         let (source, step) = match by_id.remove(&column.id) {
+            // The partition comes before a column that only the mapping identifies.
+            Some((_, _, Ids::Mapped(_))) | None if constant(column, constants).is_some() => {
+                (None, plan_absent(column, constants)?)
+            }
             Some((position, field, inner)) => (Some(position), plan(column, field, &inner, constants)?),
             // The mapping may only be out of date, and a rewrite would lose the values for good.
             None if unmapped.contains(&column.name().to_lowercase()) => {
@@ -99,20 +109,36 @@ pub(super) fn plan_struct(
                     column.name()
                 )));
             }
-            None if column.has_initial_default => return Err(lacks(column, "has an initial default")),
-            None => (None, plan_nulls(column, constants)?),
+            None => (None, plan_absent(column, constants)?),
         };
         members.push(Member { field: column.field.clone(), source, step });
     }
-    match by_id.iter().find(|(id, _)| **id > LAST_DATA_ID) {
-        Some((_, (_, field, _))) => {
-            Err(unsupported(format!("metadata column {} would be lost", field.name())))
-        }
-        None => Ok(members),
-    }
+    Ok(members)
 }
 
-fn plan_nulls(column: &Column, constants: &HashSet<i32>) -> Result<Step> {
+fn constant<'a>(column: &Column, constants: &'a Constants) -> Option<&'a PartitionValue> {
+    constants.iter().find(|(id, _)| *id == column.id).map(|(_, value)| value)
+}
+
+/// A column that the file lacks takes its value from the partition, or else its initial default.
+fn plan_absent(column: &Column, constants: &Constants) -> Result<Step> {
+    let value = match (constant(column, constants), &column.initial_default, &column.shape) {
+        (Some(value), ..) => Some(value.clone()),
+        (_, Some(Literal::Primitive(literal)), _) => value_of(literal),
+        // A struct's default is always empty: its members bring their own.
+        (_, Some(Literal::Struct(values)), Shape::Struct(members)) if values.iter().all(|v| v.is_none()) => {
+            return plan_struct(members, &Fields::empty(), &Ids::Stored, constants).map(Step::Struct);
+        }
+        (_, Some(_), _) => None,
+        (None, None, _) => return plan_nulls(column, constants),
+    };
+    let array = value.and_then(|value| array_of(&value, column.field.data_type()));
+    array
+        .map(Step::Constant)
+        .ok_or_else(|| lacks(column, "has a default or partition value that is unusable"))
+}
+
+fn plan_nulls(column: &Column, constants: &Constants) -> Result<Step> {
     if holds_constant(column, constants) {
         return Err(lacks(column, "takes its value from the partition"));
     }
@@ -122,8 +148,8 @@ fn plan_nulls(column: &Column, constants: &HashSet<i32>) -> Result<Step> {
     Ok(Step::Nulls)
 }
 
-fn holds_constant(column: &Column, constants: &HashSet<i32>) -> bool {
-    constants.contains(&column.id)
+fn holds_constant(column: &Column, constants: &Constants) -> bool {
+    constant(column, constants).is_some_and(|value| *value != PartitionValue::Null)
         || column.children().into_iter().any(|child| holds_constant(child, constants))
 }
 
@@ -131,13 +157,17 @@ fn lacks(column: &Column, why: &str) -> FileError {
     unsupported(format!("the file lacks column {}, which {why}", column.name()))
 }
 
-fn plan(column: &Column, found: &Field, ids: &Ids<'_>, constants: &HashSet<i32>) -> Result<Step> {
+fn plan(column: &Column, found: &Field, ids: &Ids<'_>, constants: &Constants) -> Result<Step> {
     let step = match (&column.shape, found.data_type()) {
         (_, DataType::Null) => Some(plan_nulls(column, constants)?),
         (Shape::Primitive(primitive), from) => plan_primitive(primitive, from, column.field.data_type()),
         (Shape::Struct(children), DataType::Struct(fields)) => {
             Some(Step::Struct(plan_struct(children, fields, ids, constants)?))
         }
+        (Shape::Variant, DataType::Struct(fields)) if fields.find("typed_value").is_some() => {
+            return Err(unsupported(format!("the variant column {} is shredded", column.name())));
+        }
+        (Shape::Variant, DataType::Struct(fields)) => plan_variant(fields),
         (Shape::List(element), DataType::List(field)) => {
             Some(Step::List(Box::new(plan_part(element, 0, field, ids, constants)?)))
         }
@@ -159,6 +189,16 @@ fn plan(column: &Column, found: &Field, ids: &Ids<'_>, constants: &HashSet<i32>)
     })
 }
 
+fn plan_variant(found: &Fields) -> Option<Step> {
+    let member = |field: &FieldRef| {
+        let (position, _) =
+            found.find(field.name()).filter(|(_, found)| found.data_type() == field.data_type())?;
+        Some(Member { field: field.clone(), source: Some(position), step: Step::Cast })
+    };
+    let members: Vec<_> = variant_fields().iter().map(member).collect::<Option<_>>()?;
+    (members.len() == found.len()).then_some(Step::Struct(members))
+}
+
 /// A list's element, or a map's key or value. Its place identifies it, so its id need only not
 /// disagree: two-level lists carry none.
 fn plan_part(
@@ -166,7 +206,7 @@ fn plan_part(
     position: usize,
     found: &Field,
     ids: &Ids<'_>,
-    constants: &HashSet<i32>,
+    constants: &Constants,
 ) -> Result<Member> {
     let (id, inner) = match ids.resolve(found, column.name()) {
         (None, _) => ids.resolve(found, found.name()),
@@ -186,6 +226,8 @@ fn plan_primitive(primitive: &PrimitiveType, from: &DataType, to: &DataType) -> 
         (P::Time, D::Time32(unit) | D::Time64(unit))
         | (P::Timestamp | P::Timestamptz, D::Timestamp(unit, _)) => rescale(unit, TimeUnit::Microsecond),
         (P::TimestampNs | P::TimestamptzNs, D::Timestamp(unit, _)) => rescale(unit, TimeUnit::Nanosecond),
+        (P::Timestamp, D::Date32) => Step::Rescale { from: 1, to: ticks(&TimeUnit::Microsecond) },
+        (P::TimestampNs, D::Date32) => Step::Rescale { from: 1, to: ticks(&TimeUnit::Nanosecond) },
         (P::Decimal { precision, scale }, D::Decimal128(digits, places))
             if u32::from(*digits) <= *precision && i64::from(*places) == i64::from(*scale) =>
         {
@@ -199,17 +241,20 @@ fn plan_primitive(primitive: &PrimitiveType, from: &DataType, to: &DataType) -> 
         | (P::Date, D::Date32)
         | (P::String | P::Binary, D::Utf8 | D::Binary)
         | (P::Binary, D::FixedSizeBinary(_))
-        | (P::Fixed(_), D::Binary) => Step::Cast,
+        // ORC has no types of its own for these.
+        | (P::Time, D::Int64)
+        | (P::Uuid | P::Fixed(_), D::Binary) => Step::Cast,
         (P::Uuid | P::Fixed(_), _) if from == to => Step::Cast,
         _ => return None,
     })
 }
 
 fn ticks(unit: &TimeUnit) -> i64 {
-    match unit {
-        TimeUnit::Second => 1,
-        TimeUnit::Millisecond => 1_000,
-        TimeUnit::Microsecond => 1_000_000,
-        TimeUnit::Nanosecond => 1_000_000_000,
-    }
+    SECONDS_PER_DAY
+        * match unit {
+            TimeUnit::Second => 1,
+            TimeUnit::Millisecond => 1_000,
+            TimeUnit::Microsecond => 1_000_000,
+            TimeUnit::Nanosecond => 1_000_000_000,
+        }
 }

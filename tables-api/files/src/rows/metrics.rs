@@ -10,6 +10,7 @@ use iceberg::spec::PrimitiveType;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
+use super::values::{twos_complement, unscaled};
 use crate::Metrics;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,7 +44,8 @@ impl FromStr for Mode {
 /// A primitive column.
 #[derive(Clone)]
 pub(super) struct Leaf {
-    pub id: i32,
+    /// The members of a variant have none, and so no metrics.
+    pub id: Option<i32>,
     pub primitive: PrimitiveType,
     /// Under a list or a map.
     pub repeated: bool,
@@ -104,7 +106,7 @@ impl Collector {
         let mut metrics = Metrics::default();
         let mut nans = self.nans.iter().copied();
         for (index, leaf) in self.leaves.iter().enumerate() {
-            let id = leaf.id;
+            let Some(id) = leaf.id else { continue };
             let nan_count = if leaf.counts_nans() { nans.next() } else { None };
             let chunks: Vec<_> = groups.iter().filter_map(|group| group.columns().get(index)).collect();
             metrics.column_sizes.push((id, chunks.iter().map(|chunk| chunk.compressed_size()).sum()));
@@ -203,11 +205,7 @@ fn statistic<'a>(primitive: &PrimitiveType, statistics: &'a Statistics, side: Si
     };
     match (primitive, value) {
         (_, Value::Float(float)) if float.is_nan() => None,
-        (PrimitiveType::Decimal { .. }, Value::Bytes(bytes)) => {
-            let (first, rest) = bytes.split_first()?;
-            let sign = i128::from(*first as i8);
-            Some(Value::Integer(rest.iter().fold(sign, |high, byte| (high << 8) | i128::from(*byte))))
-        }
+        (PrimitiveType::Decimal { .. }, Value::Bytes(bytes)) => unscaled(bytes).map(Value::Integer),
         (_, value) => Some(value),
     }
 }
@@ -231,12 +229,6 @@ fn encode(primitive: &PrimitiveType, value: Value<'_>, side: Side, length: usize
         (P::Binary, Value::Bytes(bytes)) => truncate_bytes(bytes, side, length)?,
         (_, Value::Bytes(bytes)) => bytes.to_vec(),
     })
-}
-
-/// Big-endian, in as few bytes as keep the sign.
-fn twos_complement(value: i128) -> Vec<u8> {
-    let sign_bits = if value < 0 { value.leading_ones() } else { value.leading_zeros() };
-    value.to_be_bytes().into_iter().skip((sign_bits as usize - 1) / 8).collect()
 }
 
 fn truncate_text(text: &str, side: Side, length: usize) -> Option<String> {

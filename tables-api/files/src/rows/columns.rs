@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
-use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
+use arrow_select::nullif::nullif;
+use iceberg::spec::{Literal, NestedField, NestedFieldRef, PrimitiveType, Type};
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::Result as ParquetResult;
 use parquet::schema::types::{PrimitiveTypeBuilder, Type as ParquetType, TypePtr};
@@ -13,10 +16,12 @@ use crate::Result;
 
 /// Every walk over a schema recurses, so its depth is capped.
 const MAX_DEPTH: usize = 48;
+/// The binary members of a variant that is not shredded.
+pub(super) const VARIANT_MEMBERS: [&str; 2] = ["metadata", "value"];
 
 pub(super) struct Column {
     pub id: i32,
-    pub has_initial_default: bool,
+    pub initial_default: Option<Literal>,
     pub field: FieldRef,
     pub stored: TypePtr,
     pub shape: Shape,
@@ -27,6 +32,7 @@ pub(super) enum Shape {
     Struct(Vec<Column>),
     List(Box<Column>),
     Map(Box<Column>, Box<Column>),
+    Variant,
 }
 
 impl Column {
@@ -47,12 +53,13 @@ impl Column {
             Type::Struct(inner) => Shape::Struct(Self::from_fields(inner.fields(), depth + 1)?),
             Type::List(list) => Shape::List(child(&list.element_field, "element")?),
             Type::Map(map) => Shape::Map(child(&map.key_field, "key")?, child(&map.value_field, "value")?),
-            other => return Err(unsupported(format!("column {name} has type {other}"))),
+            Type::Variant(_) => Shape::Variant,
         };
         let data_type = match &shape {
             Shape::Primitive(primitive) => memory_type(primitive)
                 .ok_or_else(|| unsupported(format!("column {name} has type {primitive}")))?,
             Shape::Struct(children) => DataType::Struct(fields_of(children)),
+            Shape::Variant => DataType::Struct(variant_fields()),
             Shape::List(element) => DataType::List(element.field.clone()),
             Shape::Map(key, value) => {
                 let pair = Fields::from(vec![key.field.clone(), value.field.clone()]);
@@ -63,7 +70,7 @@ impl Column {
             .map_err(|error| unsupported(format!("column {name} cannot be stored: {error}")))?;
         Ok(Self {
             id: source.id,
-            has_initial_default: source.initial_default.is_some(),
+            initial_default: source.initial_default.clone(),
             field: Arc::new(Field::new(name, data_type, !source.required)),
             stored: Arc::new(stored),
             shape,
@@ -76,12 +83,72 @@ impl Column {
 
     pub fn children(&self) -> Vec<&Column> {
         match &self.shape {
-            Shape::Primitive(_) => Vec::new(),
+            Shape::Primitive(_) | Shape::Variant => Vec::new(),
             Shape::Struct(children) => children.iter().collect(),
             Shape::List(element) => vec![element.as_ref()],
             Shape::Map(key, value) => vec![key.as_ref(), value.as_ref()],
         }
     }
+
+    /// How many Parquet columns store it.
+    pub fn leaf_count(&self) -> usize {
+        match &self.shape {
+            Shape::Primitive(_) => 1,
+            Shape::Variant => VARIANT_MEMBERS.len(),
+            _ => self.children().into_iter().map(Self::leaf_count).sum(),
+        }
+    }
+}
+
+/// The way to a primitive column, through structs only.
+pub(super) struct LeafPath {
+    /// Innermost first.
+    positions: Vec<usize>,
+    pub primitive: PrimitiveType,
+    pub data_type: DataType,
+}
+
+impl LeafPath {
+    pub fn find(columns: &[Column], id: i32) -> Result<Self> {
+        Self::search(columns, id).ok_or_else(|| {
+            unsupported(format!("field {id} is not a primitive column outside lists and maps"))
+        })
+    }
+
+    fn search(columns: &[Column], id: i32) -> Option<Self> {
+        columns.iter().enumerate().find_map(|(position, column)| {
+            let mut path = match &column.shape {
+                Shape::Primitive(primitive) if column.id == id => {
+                    let data_type = column.field.data_type().clone();
+                    Self { positions: Vec::new(), primitive: primitive.clone(), data_type }
+                }
+                Shape::Struct(members) => Self::search(members, id)?,
+                _ => return None,
+            };
+            path.positions.push(position);
+            Some(path)
+        })
+    }
+
+    /// Null where a struct around the column is.
+    pub fn values(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let mut positions = self.positions.iter().rev();
+        let mut values = batch.column(positions.next().copied().unwrap_or(0)).clone();
+        for position in positions {
+            let member = values.as_struct().column(*position);
+            values = match values.nulls() {
+                Some(nulls) => {
+                    nullif(member, &BooleanArray::new(!nulls.inner(), None)).map_err(unsupported)?
+                }
+                None => member.clone(),
+            };
+        }
+        Ok(values)
+    }
+}
+
+pub(super) fn variant_fields() -> Fields {
+    VARIANT_MEMBERS.iter().map(|name| Field::new(*name, DataType::Binary, false)).collect()
 }
 
 pub(super) fn fields_of(columns: &[Column]) -> Fields {
@@ -131,6 +198,16 @@ fn stored_type(source: &NestedField, name: &str, shape: &Shape) -> ParquetResult
                 .build();
         }
         Shape::Struct(children) => (None, stored_types(children)),
+        Shape::Variant => {
+            let members = VARIANT_MEMBERS.iter().map(|name| {
+                let binary = stored_primitive(name, &PrimitiveType::Binary);
+                binary.with_repetition(Repetition::REQUIRED).build().map(Arc::new)
+            });
+            (
+                Some(LogicalType::Variant { specification_version: Some(1) }),
+                members.collect::<ParquetResult<_>>()?,
+            )
+        }
         Shape::List(element) => (Some(LogicalType::List), repeated("list", vec![element.stored.clone()])?),
         Shape::Map(key, value) => {
             (Some(LogicalType::Map), repeated("key_value", vec![key.stored.clone(), value.stored.clone()])?)

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int64Type};
-use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, new_null_array};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray, UInt32Array, new_null_array};
 use arrow_cast::cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType};
+use arrow_select::take::take;
 
 use super::plan::{Member, Step};
 
@@ -20,11 +21,22 @@ pub(super) fn conform_struct(members: &[Member], found: &StructArray) -> Result<
             Some(position) => {
                 conform(member, found.columns().get(position).ok_or_else(|| mismatch(member))?)?
             }
-            None => new_null_array(member.field.data_type(), found.len()),
+            None => fill(member, found.len())?,
         });
     }
     let fields = members.iter().map(|member| member.field.clone()).collect();
     StructArray::try_new_with_length(fields, arrays, found.nulls().cloned(), found.len())
+}
+
+/// The values of a column that the file lacks.
+fn fill(member: &Member, rows: usize) -> Result<ArrayRef> {
+    match &member.step {
+        Step::Constant(value) => take(value, &UInt32Array::from_value(0, rows), None),
+        Step::Struct(members) => {
+            Ok(Arc::new(conform_struct(members, &StructArray::new_empty_fields(rows, None))?))
+        }
+        _ => Ok(new_null_array(member.field.data_type(), rows)),
+    }
 }
 
 fn conform(member: &Member, found: &ArrayRef) -> Result<ArrayRef> {
@@ -74,7 +86,7 @@ fn cast(found: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 fn rescale(found: &ArrayRef, from: i64, to: i64) -> Result<ArrayRef> {
     let ticks = match found.data_type() {
-        DataType::Time32(_) => cast(&cast(found, &DataType::Int32)?, &DataType::Int64)?,
+        DataType::Time32(_) | DataType::Date32 => cast(&cast(found, &DataType::Int32)?, &DataType::Int64)?,
         _ => cast(found, &DataType::Int64)?,
     };
     if from == to {

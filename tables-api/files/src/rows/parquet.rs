@@ -1,0 +1,230 @@
+//! Reading a Parquet file, a page of each column at a time.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use arrow_schema::Fields;
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::{Compression, Type as Physical};
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{Int96, Int96Type};
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
+};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::{Batches, RangeSource, decode, malformed, unsupported};
+use crate::Result;
+
+/// A footer is held whole; a file with a larger one is left alone.
+const MAX_FOOTER_BYTES: u64 = 64 << 20;
+const MAX_BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 4 << 20;
+/// Enough for most page headers.
+const HEADER_BYTES: u64 = 4 << 10;
+
+pub(super) struct ParquetFile {
+    pages: Pages,
+    metadata: ArrowReaderMetadata,
+}
+
+impl ParquetFile {
+    pub fn open(source: Arc<dyn RangeSource>) -> Result<Self> {
+        let footer = Arc::new(read_footer(&*source)?);
+        check_row_groups(&footer)?;
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let metadata = decode(|| ArrowReaderMetadata::try_new(footer, options).map_err(unsupported))?;
+        if metadata.schema().fields().len() != metadata.parquet_schema().root_schema().get_fields().len() {
+            return Err(unsupported("the file has a group without columns"));
+        }
+        Ok(Self { pages: Pages(source), metadata })
+    }
+
+    pub fn fields(&self) -> &Fields {
+        self.metadata.schema().fields()
+    }
+
+    pub fn batches(self, kept: &[usize]) -> Result<Batches> {
+        let projection = ProjectionMask::roots(self.metadata.parquet_schema(), kept.iter().copied());
+        let groups = self.metadata.metadata().row_groups();
+        for chunk in groups.iter().flat_map(|group| projected(group, &projection)) {
+            check_chunk(chunk, self.pages.len())?;
+        }
+        let mut filled =
+            (0..groups.len()).filter(|index| groups[*index].num_rows() > 0).collect::<Vec<_>>().into_iter();
+        let (mut reader, mut owed) = (None::<ParquetRecordBatchReader>, 0);
+        let mut next = move || loop {
+            if let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose().map_err(malformed)? {
+                owed -= batch.num_rows() as i64;
+                return Ok(Some(batch));
+            }
+            if owed != 0 {
+                return Err(malformed("a row group does not hold the number of rows that it declares"));
+            }
+            let Some(index) = filled.next() else { return Ok(None) };
+            owed = self.metadata.metadata().row_group(index).num_rows();
+            reader = Some(self.row_group(index, &projection)?);
+        };
+        Ok(Box::new(std::iter::from_fn(move || decode(&mut next).transpose())))
+    }
+
+    fn row_group(&self, index: usize, projection: &ProjectionMask) -> Result<ParquetRecordBatchReader> {
+        let group = self.metadata.metadata().row_group(index);
+        for chunk in projected(group, projection).filter(|chunk| chunk.column_type() == Physical::INT96) {
+            check_int96(&self.pages, chunk, group.num_rows())?;
+        }
+        ParquetRecordBatchReaderBuilder::new_with_metadata(self.pages.clone(), self.metadata.clone())
+            .with_row_groups(vec![index])
+            .with_projection(projection.clone())
+            .with_batch_size(batch_rows(group))
+            .build()
+            .map_err(malformed)
+    }
+}
+
+fn read_footer(source: &dyn RangeSource) -> Result<ParquetMetaData> {
+    let end = source.size().saturating_sub(8);
+    let length = match source.read(end..source.size())?[..] {
+        [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
+        [.., b'P', b'A', b'R', b'E'] => return Err(unsupported("the Parquet file is encrypted")),
+        _ => return Err(malformed("the file does not end as a Parquet file does")),
+    };
+    let start =
+        end.checked_sub(length).ok_or_else(|| malformed("the Parquet footer is longer than its file"))?;
+    if length > MAX_FOOTER_BYTES {
+        return Err(unsupported(format!("the Parquet footer takes {length} bytes")));
+    }
+    let footer = source.read(start..end)?;
+    decode(|| ParquetMetaDataReader::decode_metadata(&footer).map_err(malformed))
+}
+
+fn projected<'a>(
+    group: &'a RowGroupMetaData,
+    projection: &'a ProjectionMask,
+) -> impl Iterator<Item = &'a ColumnChunkMetaData> {
+    let chunks = group.columns().iter().enumerate().filter(|_| group.num_rows() > 0);
+    chunks.filter(|(leaf, _)| projection.leaf_included(*leaf)).map(|(_, chunk)| chunk)
+}
+
+fn check_row_groups(footer: &ParquetMetaData) -> Result<()> {
+    let (columns, declared) =
+        (footer.file_metadata().schema_descr().num_columns(), footer.file_metadata().num_rows());
+    let mut rows = 0i128;
+    for group in footer.row_groups().iter().filter(|group| group.num_rows() != 0) {
+        if group.num_rows() < 0 || group.num_columns() != columns {
+            return Err(malformed("a row group has a negative row count or the wrong number of columns"));
+        }
+        rows += i128::from(group.num_rows());
+    }
+    if rows != i128::from(declared) {
+        return Err(malformed(format!("the footer declares {declared} rows and its row groups {rows}")));
+    }
+    Ok(())
+}
+
+fn check_chunk(chunk: &ColumnChunkMetaData, file_size: u64) -> Result<()> {
+    if chunk.file_path().is_some_and(|path| !path.is_empty()) {
+        return Err(unsupported("a column chunk is stored in another file"));
+    }
+    if chunk.compression() == Compression::LZO {
+        return Err(unsupported("a column chunk is compressed with LZO"));
+    }
+    match (u64::try_from(chunk_start(chunk)), u64::try_from(chunk.compressed_size())) {
+        (Ok(start), Ok(length)) if start + length <= file_size => Ok(()),
+        _ => Err(malformed("a column chunk lies outside its file")),
+    }
+}
+
+pub(super) fn chunk_start(chunk: &ColumnChunkMetaData) -> i64 {
+    chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())
+}
+
+fn batch_rows(group: &RowGroupMetaData) -> usize {
+    // A dictionary hides the decoded size, so prefer the writer's own count where it left one.
+    let sizes = group
+        .columns()
+        .iter()
+        .map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)));
+    let row_bytes = sizes.fold(0, i64::saturating_add) / group.num_rows().max(1);
+    (BATCH_BYTES / usize::try_from(row_bytes).unwrap_or(0).max(1)).clamp(1, MAX_BATCH_ROWS)
+}
+
+/// The Arrow reader turns INT96 into 64 bits of nanoseconds, which wrap silently outside the
+/// years 1677 to 2262.
+fn check_int96(pages: &Pages, chunk: &ColumnChunkMetaData, rows: i64) -> Result<()> {
+    let rows = usize::try_from(rows).map_err(malformed)?;
+    let pages = SerializedPageReader::new(Arc::new(pages.clone()), chunk, rows, None).map_err(malformed)?;
+    let mut reader = ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), Box::new(pages));
+    loop {
+        let (mut definitions, mut repetitions) = (Vec::<i16>::new(), Vec::<i16>::new());
+        let mut values = Vec::<Int96>::new();
+        let (_, _, levels) = reader
+            .read_records(MAX_BATCH_ROWS, Some(&mut definitions), Some(&mut repetitions), &mut values)
+            .map_err(malformed)?;
+        if !values.iter().all(fits_nanoseconds) {
+            let column = chunk.column_path().string();
+            return Err(unsupported(format!(
+                "column {column} has an INT96 timestamp outside the years 1677 to 2262"
+            )));
+        }
+        if levels == 0 {
+            return Ok(());
+        }
+    }
+}
+
+fn fits_nanoseconds(value: &Int96) -> bool {
+    const JULIAN_DAY_OF_EPOCH: i128 = 2_440_588;
+    const NANOSECONDS_IN_A_DAY: i128 = 86_400_000_000_000;
+    let &[low, high, day] = value.data() else { return false };
+    let within_day = (i128::from(high as i32) << 32) + i128::from(low);
+    i64::try_from((i128::from(day as i32) - JULIAN_DAY_OF_EPOCH) * NANOSECONDS_IN_A_DAY + within_day).is_ok()
+}
+
+#[derive(Clone)]
+struct Pages(Arc<dyn RangeSource>);
+
+impl Length for Pages {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+}
+
+impl ChunkReader for Pages {
+    type T = HeaderReader;
+
+    fn get_read(&self, start: u64) -> ParquetResult<HeaderReader> {
+        Ok(HeaderReader { source: self.0.clone(), next: start.min(self.len()), ready: Bytes::new() })
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        match start.checked_add(length as u64).filter(|end| *end <= self.len()) {
+            Some(end) => Ok(self.0.read(start..end)?),
+            None => Err(ParquetError::EOF(format!("the page at byte {start} overruns its file"))),
+        }
+    }
+}
+
+struct HeaderReader {
+    source: Arc<dyn RangeSource>,
+    next: u64,
+    ready: Bytes,
+}
+
+impl Read for HeaderReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.ready.is_empty() {
+            let end = self.source.size().min(self.next + HEADER_BYTES);
+            (self.ready, self.next) = (self.source.read(self.next..end)?, end);
+        }
+        let length = buffer.len().min(self.ready.len());
+        self.ready.copy_to_slice(&mut buffer[..length]);
+        Ok(length)
+    }
+}

@@ -1,0 +1,148 @@
+//! The rows of a file of any format, in the columns that the table wants.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions, StructArray};
+use arrow_schema::{DataType, Field, Fields, Schema};
+use iceberg::spec::{NameMapping, NestedFieldRef};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+
+use super::avro::AvroFile;
+use super::columns::Column;
+use super::conform::conform_struct;
+use super::orc::OrcFile;
+use super::parquet::ParquetFile;
+use super::plan::{Constants, Ids, Member, plan_struct};
+use super::{Batches, RangeSource, malformed, unsupported};
+use crate::{PartitionValue, Result};
+
+/// A file up to this size is fetched in one read.
+const SMALL_FILE_BYTES: u64 = 2 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Parquet,
+    Avro,
+    Orc,
+}
+
+impl Format {
+    /// By the name that a manifest gives it.
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "PARQUET" => Some(Self::Parquet),
+            "AVRO" => Some(Self::Avro),
+            "ORC" => Some(Self::Orc),
+            _ => None,
+        }
+    }
+
+    /// By its first bytes, for a file that no manifest describes.
+    pub fn of(source: &dyn RangeSource) -> Result<Option<Self>> {
+        Ok(match &source.read(0..source.size().min(4))?[..] {
+            b"PAR1" | b"PARE" => Some(Self::Parquet),
+            b"Obj\x01" => Some(Self::Avro),
+            [b'O', b'R', b'C', _] => Some(Self::Orc),
+            _ => None,
+        })
+    }
+}
+
+/// A data or delete file, with what its manifest says about it.
+#[derive(Clone)]
+pub struct SourceFile {
+    pub source: Arc<dyn RangeSource>,
+    pub format: Format,
+    /// A file that holds another number is refused.
+    pub rows: Option<i64>,
+    /// Its identity partition's values, by source column. They stand in for columns that it lacks.
+    pub constants: Vec<(i32, PartitionValue)>,
+}
+
+pub(super) struct Reader {
+    pub columns: Vec<Column>,
+    mapping: Option<NameMapping>,
+}
+
+impl Reader {
+    pub fn new(fields: &[NestedFieldRef], properties: &BTreeMap<String, String>) -> Result<Self> {
+        // A broken mapping stops only the files that need one.
+        let mapping = properties.get("schema.name-mapping.default").and_then(|json| json.parse().ok());
+        Ok(Self { columns: Column::from_fields(fields, 0)?, mapping })
+    }
+
+    /// Fails at once if the file's columns do not fit. Its values can still be refused as they are read.
+    pub fn read(&self, file: &SourceFile) -> Result<Batches> {
+        let source: Arc<dyn RangeSource> = match file.source.size() {
+            size @ 0..=SMALL_FILE_BYTES => Arc::new(file.source.read(0..size)?),
+            _ => file.source.clone(),
+        };
+        let (members, mut batches) = match file.format {
+            Format::Parquet => {
+                let opened = ParquetFile::open(source)?;
+                let (members, kept) = self.plan(opened.fields(), &file.constants)?;
+                (members, opened.batches(&kept)?)
+            }
+            Format::Avro => {
+                let opened = AvroFile::open(source)?;
+                let (members, kept) = self.plan(opened.fields(), &file.constants)?;
+                (members, opened.batches(&kept)?)
+            }
+            Format::Orc => {
+                let opened = OrcFile::open(source)?;
+                let (members, kept) = self.plan(opened.fields(), &file.constants)?;
+                (members, opened.batches(&kept)?)
+            }
+        };
+        let (stated, mut rows) = (file.rows, 0);
+        let mut next = move || {
+            let batch = batches.next().transpose()?;
+            rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as i64);
+            if let Some(stated) =
+                stated.filter(|stated| rows > *stated || (batch.is_none() && rows < *stated))
+            {
+                return Err(malformed(format!(
+                    "it does not have the {stated} rows that its manifest states"
+                )));
+            }
+            batch.map(|batch| conform_batch(&members, batch)).transpose()
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+    }
+
+    /// Also gives the positions of the file's columns that are needed.
+    fn plan(&self, found: &Fields, constants: &Constants) -> Result<(Vec<Member>, Vec<usize>)> {
+        let ids = match &self.mapping {
+            _ if found.iter().any(|field| has_ids(field)) => Ids::Stored,
+            Some(mapping) => Ids::Mapped(mapping.fields().iter().collect()),
+            None => {
+                return Err(unsupported("the file has no field ids and the table no usable name mapping"));
+            }
+        };
+        let mut members = plan_struct(&self.columns, found, &ids, constants)?;
+        // Other columns are not decoded, which moves these up.
+        let mut kept: Vec<usize> = members.iter().filter_map(|member| member.source).collect();
+        kept.sort_unstable();
+        for member in &mut members {
+            member.source = member.source.and_then(|position| kept.binary_search(&position).ok());
+        }
+        Ok((members, kept))
+    }
+}
+
+fn conform_batch(members: &[Member], batch: RecordBatch) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    let conformed = conform_struct(members, &StructArray::from(batch)).map_err(unsupported)?;
+    let (fields, columns, _) = conformed.into_parts();
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options).map_err(unsupported)
+}
+
+fn has_ids(field: &Field) -> bool {
+    field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY)
+        || match field.data_type() {
+            DataType::Struct(members) => members.iter().any(|member| has_ids(member)),
+            DataType::List(inner) | DataType::Map(inner, _) => has_ids(inner),
+            _ => false,
+        }
+}

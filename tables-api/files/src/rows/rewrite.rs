@@ -1,0 +1,152 @@
+//! Copying the live rows of some files into new ones, sorted and partitioned as asked.
+
+use std::io::{self, Write};
+
+use arrow_array::RecordBatch;
+
+use super::feed::Feed;
+use super::order::{Keys, Terms};
+use super::sort::Sorter;
+use super::values::value_at;
+use super::writer::FileWriter;
+use super::{Input, Layout, Order, Spill, Term, Written, malformed, unsupported};
+use crate::{FileError, PartitionValue, Result};
+
+/// Rows are encoded in steps of about this many decoded bytes, while the next step is read.
+const STEP_BYTES: usize = 8 << 20;
+
+/// Where new files go.
+pub trait Outputs: Send {
+    type File: Write + Send;
+
+    fn create(&mut self) -> io::Result<Self::File>;
+    fn finish(&mut self, file: Self::File, written: Written) -> io::Result<()>;
+}
+
+pub struct Rewrite<'a> {
+    pub layout: &'a Layout,
+    pub order: &'a Order,
+    /// Rows that differ in these go to different files.
+    pub partition_by: &'a [Term],
+    pub target_bytes: usize,
+    /// What a sort may hold before it spills.
+    pub sort_bytes: usize,
+    pub spill: &'a dyn Spill,
+    /// Is told of rows as they are read.
+    pub progress: &'a (dyn Fn(u64) + Sync),
+}
+
+/// The outcome of one pass over some files.
+pub struct Pass {
+    /// By position, in ascending order.
+    pub refused: Vec<(usize, FileError)>,
+    /// Whether the outputs hold the live rows of exactly the other files. Not if one was refused halfway.
+    pub is_whole: bool,
+}
+
+impl Rewrite<'_> {
+    pub fn run(&self, inputs: &[Input], outputs: &mut impl Outputs) -> Result<Pass> {
+        let step_bytes = STEP_BYTES.min(self.target_bytes).min(self.layout.row_group_bytes).max(1);
+        let mut feed = Feed::new(self.layout, inputs, step_bytes.div_ceil(2), self.progress);
+        let partition = Terms::ascending(self.layout, self.partition_by)?;
+        let mut files = Files { rewrite: self, outputs, partition, step_bytes, open: None, rows: 0 };
+        match Keys::new(self.layout, self.partition_by, self.order, inputs)? {
+            None => overlap(|| Ok(feed.next_batches()), |batches| files.write(&batches))?,
+            Some(keys) => {
+                let mut sorter = Sorter::new(keys, self.spill, self.sort_bytes);
+                overlap(|| Ok(feed.next_batches()), |batches| sorter.push(batches))?;
+                if !feed.is_spoiled {
+                    let mut sorted = sorter.finish()?;
+                    overlap(|| take_step(&mut sorted, step_bytes), |batches| files.write(&batches))?;
+                }
+            }
+        }
+        let pass = Pass { refused: feed.refused, is_whole: !feed.is_spoiled };
+        if pass.is_whole {
+            files.finish_open()?;
+            let refused = pass.refused.iter().map(|(position, _)| inputs[*position].live_rows());
+            let rows = inputs.iter().map(Input::live_rows).sum::<i64>() - refused.sum::<i64>();
+            if rows != files.rows {
+                return Err(malformed(format!("{rows} rows went in and {} came out", files.rows)));
+            }
+        }
+        Ok(pass)
+    }
+}
+
+/// Consumes each step while the next is produced, until one is empty.
+fn overlap(
+    mut produce: impl FnMut() -> Result<Vec<RecordBatch>> + Send,
+    mut consume: impl FnMut(Vec<RecordBatch>) -> Result<()> + Send,
+) -> Result<()> {
+    let mut step = produce()?;
+    while !step.is_empty() {
+        let (consumed, next) = rayon::join(|| consume(step), &mut produce);
+        step = consumed.and(next)?;
+    }
+    Ok(())
+}
+
+fn take_step(batches: impl Iterator<Item = Result<RecordBatch>>, bytes: usize) -> Result<Vec<RecordBatch>> {
+    let (mut step, mut taken) = (Vec::new(), 0);
+    for batch in batches {
+        let batch = batch?;
+        taken += batch.get_array_memory_size();
+        step.push(batch);
+        if taken >= bytes {
+            break;
+        }
+    }
+    Ok(step)
+}
+
+/// Begins a new output whenever one is full or the partition changes.
+struct Files<'a, O: Outputs> {
+    rewrite: &'a Rewrite<'a>,
+    outputs: &'a mut O,
+    partition: Terms,
+    step_bytes: usize,
+    open: Option<FileWriter<'a, O::File>>,
+    rows: i64,
+}
+
+impl<O: Outputs> Files<'_, O> {
+    fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        if self.rewrite.partition_by.is_empty() {
+            let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+            let mut steps = batches.chunks((batches.len() * self.step_bytes).div_ceil(bytes.max(1)).max(1));
+            return steps.try_for_each(|step| self.append(step, Vec::new()));
+        }
+        for batch in batches {
+            let values = self.partition.values(batch)?;
+            let (keys, mut start) = (self.partition.encode(&values)?, 0);
+            while start < batch.num_rows() {
+                let rows =
+                    (start..batch.num_rows()).take_while(|row| keys.row(*row) == keys.row(start)).count();
+                let partition: Option<Vec<_>> = values.iter().map(|values| value_at(values, start)).collect();
+                let partition = partition.ok_or_else(|| unsupported("a partition value is not primitive"))?;
+                self.append(&[batch.slice(start, rows)], partition)?;
+                start += rows;
+            }
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, batches: &[RecordBatch], partition: Vec<PartitionValue>) -> Result<()> {
+        if self.open.as_ref().is_some_and(|open| open.partition != partition) {
+            self.finish_open()?;
+        }
+        let open = match &mut self.open {
+            Some(open) => open,
+            none => none.insert(FileWriter::new(self.rewrite.layout, self.outputs.create()?, partition)?),
+        };
+        if open.write(batches, self.rewrite.target_bytes)? { self.finish_open() } else { Ok(()) }
+    }
+
+    fn finish_open(&mut self) -> Result<()> {
+        let Some(open) = self.open.take() else { return Ok(()) };
+        let (file, written) = open.finish()?;
+        self.rows += written.rows;
+        Ok(self.outputs.finish(file, written)?)
+    }
+}

@@ -1,0 +1,171 @@
+//! Deleting, for good, the object versions that hold erased rows and that the table no longer reaches.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use nunatak_catalog::{Catalog, Loaded, Location, Result};
+use nunatak_files::rows::{Format, SourceFile};
+use nunatak_files::{FileError, ManifestFile};
+use nunatak_scan::Matching;
+use nunatak_store::{Bucket, DeleteRequest, ListQuery, Listed, Object, StoreError, Summary, VersionId};
+
+use super::taint::Taint;
+use crate::bridge::Bridge;
+use crate::cleanup::CONCURRENT_DELETES;
+use crate::orphans::own_folders;
+use crate::run::{Run, Trigger};
+
+/// Bounds the record that remembers files outside the table's location.
+const MAX_REMEMBERED: usize = 1000;
+
+pub struct Remains<'a> {
+    catalog: &'a Catalog,
+    table: &'a Loaded,
+    taint: &'a Taint,
+    bridge: Bridge,
+    home: Location,
+    bucket: Arc<Bucket>,
+    /// The keys in the table's bucket that are known to be tainted.
+    known: HashSet<String>,
+}
+
+impl<'a> Remains<'a> {
+    pub async fn new<'r: 'a>(run: &Run<'r>, table: &'a Loaded, taint: &'a Taint) -> Result<Self> {
+        let home = Location::parse(&table.table.location)?;
+        let files = taint.paths().filter_map(|path| Location::parse(path).ok());
+        Ok(Self {
+            catalog: run.catalog,
+            table,
+            taint,
+            bridge: Bridge::new(run.maintenance, &table.metadata),
+            bucket: run.catalog.store().bucket(&home.bucket).await?,
+            known: files.filter(|file| home.contains(file)).flat_map(|file| file.keys()).collect(),
+            home,
+        })
+    }
+
+    /// Returns how many versions went.
+    pub async fn delete(&self, run: &mut Run<'_>) -> Result<usize> {
+        self.name_outsiders(run).await?;
+        let mut deleted = 0;
+        for folder in own_folders(&self.home) {
+            let (mut after, mut after_version) = (String::new(), None);
+            loop {
+                let query = ListQuery { after: &after, ..ListQuery::all(&folder) };
+                let page = self.catalog.store().list_versions(&self.bucket, &query, after_version).await?;
+                let next = page.next().map(|(key, last)| (key.to_owned(), last.map(Summary::version_id)));
+                deleted += self.delete_page(run, page.items).await?;
+                let Some(next) = next else { break };
+                (after, after_version) = next;
+            }
+        }
+        Ok(deleted)
+    }
+
+    /// Imported files belong to their owner. They are remembered, since the table soon will not name them.
+    async fn name_outsiders(&self, run: &mut Run<'_>) -> Result<()> {
+        let is_outside = |path: &&String| Location::parse(path).is_ok_and(|file| !self.home.contains(&file));
+        let mut paths: BTreeSet<String> = self.taint.paths().filter(is_outside).cloned().collect();
+        paths.extend(std::mem::take(&mut run.jobs.unerased));
+        for path in paths {
+            let Some(file) = self.catalog.files().find_all(&path).await?.into_iter().next() else { continue };
+            if self.taint.has(&path) || self.has_rows(file.object).await? != Ok(false) {
+                run.note(format!("the imported file {path} holds such rows, and is its owner's to delete"));
+            }
+            if run.jobs.unerased.len() < MAX_REMEMBERED {
+                run.jobs.unerased.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_page(&self, run: &mut Run<'_>, versions: Vec<Listed<Summary>>) -> Result<usize> {
+        let mut doomed = Vec::new();
+        for version in versions.into_iter().filter(|version| !version.item.is_delete_marker) {
+            let file = Location { bucket: self.home.bucket.clone(), key: version.key.clone() };
+            let is_live = version.is_latest && self.catalog.reach(self.table).await?.contains(&file);
+            let id = version.item.version_id();
+            let Some(object) = self.catalog.store().version(&self.bucket, &file.key, Some(id)).await? else {
+                continue;
+            };
+            let is_doomed = if is_live {
+                // A dry run has removed no snapshot, so the files that would go are still live.
+                run.trigger == Trigger::DryRun && self.known.contains(&file.key)
+            } else {
+                let verdict = self.is_tainted(&file, version.is_latest, object.clone()).await?;
+                verdict.inspect_err(|cause| {
+                    run.note(format!("{file} may hold such rows, and cannot be read: {cause}"))
+                }) == Ok(true)
+            };
+            if is_doomed && run.trigger == Trigger::DryRun {
+                let lock = self.catalog.store().require_unlocked(&object, false).err();
+                lock.into_iter().for_each(|lock| run.note(format!("{file} could not be deleted: {lock}")));
+            }
+            doomed.extend(is_doomed.then_some((file, id)));
+        }
+        if run.trigger == Trigger::DryRun {
+            return Ok(doomed.len());
+        }
+        let deletes = stream::iter(doomed).map(|(file, id)| self.delete_version(file, id));
+        let obstacles: Vec<_> = deletes.buffer_unordered(CONCURRENT_DELETES).try_collect().await?;
+        obstacles.iter().flatten().for_each(|obstacle| run.note(obstacle.clone()));
+        Ok(obstacles.iter().filter(|obstacle| obstacle.is_none()).count())
+    }
+
+    /// Returns what stands in the way, if anything does.
+    async fn delete_version(&self, file: Location, version: VersionId) -> Result<Option<String>> {
+        let request = DeleteRequest { version: Some(version), ..DeleteRequest::default() };
+        match self.catalog.store().delete(&self.bucket, &file.key, &request).await {
+            Err(error @ (StoreError::LiveFile(_) | StoreError::Locked(_))) => {
+                Ok(Some(format!("{file} could not be deleted: {error}")))
+            }
+            outcome => Ok(outcome.map(|_| None)?),
+        }
+    }
+
+    /// For a version that the table does not reach.
+    async fn is_tainted(
+        &self,
+        file: &Location,
+        is_latest: bool,
+        object: Object,
+    ) -> Result<Result<bool, String>> {
+        if self.known.contains(&file.key) {
+            return Ok(Ok(true));
+        }
+        if !self.home.join("metadata").contains(file) {
+            return self.has_rows(object).await;
+        }
+        // What the table has let go of is of no use, and could only be judged by files that may be gone.
+        let id = self.table.table.id.into_bytes();
+        if !is_latest || self.catalog.store().pin_of(&self.bucket, &file.key, id).await?.is_some() {
+            return Ok(Ok(self.is_older_than_table(&object)));
+        }
+        // A writer may be about to commit it, so it goes only if it is a manifest whose bounds leave room.
+        let manifest = ManifestFile { path: file.to_string(), ..ManifestFile::default() };
+        let (table, entries) =
+            (&self.table.metadata, self.catalog.files().entries(&manifest).await.unwrap_or_default());
+        let judge = self.taint.predicate.judge(table)?;
+        Ok(Ok(entries
+            .iter()
+            .any(|entry| judge.matching(table.default_spec_id, &entry.file) != Matching::NoRows)))
+    }
+
+    /// A later file may belong to a commit that has landed since the table was loaded.
+    fn is_older_than_table(&self, object: &Object) -> bool {
+        object.summary.modified <= self.table.table.modified
+    }
+
+    /// A file of no known format has none.
+    async fn has_rows(&self, object: Object) -> Result<Result<bool, String>> {
+        let predicate = self.taint.predicate.clone();
+        let read = move |bridge: &Bridge| -> Result<bool, FileError> {
+            let source = bridge.source(object);
+            let Some(format) = Format::of(&*source)? else { return Ok(false) };
+            let file = SourceFile { source, format, rows: None, constants: Vec::new() };
+            Ok(!bridge.matches(&file, &predicate)?.is_empty())
+        };
+        Ok(self.bridge.compute(read).await?.map_err(|error| error.to_string()))
+    }
+}
