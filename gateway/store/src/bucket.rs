@@ -7,6 +7,7 @@ use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, MetaError, Millis, Txn};
 use serde::{Deserialize, Serialize};
 
+use crate::aging::queue_rescan;
 use crate::config::BucketConfig;
 use crate::{ListQuery, Result, Store, StoreError, keys};
 
@@ -21,6 +22,12 @@ pub struct BucketRecord {
     pub owner: String,
     pub created: Millis,
     pub config: BucketConfig,
+}
+
+impl BucketRecord {
+    pub fn require_writable(&self) -> Result<()> {
+        if self.config.mount.is_some() { Err(StoreError::ReadOnly) } else { Ok(()) }
+    }
 }
 
 fn is_valid_name(name: &str) -> bool {
@@ -99,9 +106,18 @@ impl Store {
         let key = keys::bucket(&bucket.name);
         let mut retries = self.turns.retries(&*self.meta, &key);
         loop {
-            let Versioned { mut record, version } = Bucket::clone(&*self.reload(bucket).await?);
+            let old = self.reload(bucket).await?;
+            let Versioned { mut record, version } = Bucket::clone(&old);
             change(&mut record.config)?;
+            if record.config.mount.is_some() && record.config.governs_writes() {
+                return Err(StoreError::ReadOnly.into());
+            }
             let mut txn = Txn::new();
+            if record.config.lifecycle != old.config.lifecycle
+                || record.config.archiving != old.config.archiving
+            {
+                queue_rescan(&mut txn, &record);
+            }
             txn.expect(&*key, Some(version)).put(&*key, record::encode(&record));
             if retries.commit(txn).await.map_err(StoreError::from)? {
                 return Ok(());
@@ -111,6 +127,11 @@ impl Store {
 
     /// Deletes a bucket that has no object versions. Its unfinished uploads are aborted.
     pub async fn delete_bucket(&self, bucket: &Bucket) -> Result<()> {
+        bucket.require_writable()?;
+        self.delete_empty_bucket(bucket).await
+    }
+
+    pub(crate) async fn delete_empty_bucket(&self, bucket: &Bucket) -> Result<()> {
         let key = keys::bucket(&bucket.name);
         let objects = KeyRange::prefix(keys::objects(bucket.id));
         let mut retries = self.turns.retries(&*self.meta, &key);

@@ -3,19 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use minicbor::{Decode, Encode};
 use nunatak_meta::{MetaError, Retries, Txn};
 
 use crate::body::{Body, Extent, NewBody};
-use crate::object::{RowReader, RowWriter};
-use crate::{Bucket, Result, Store, StoreError, keys};
-
-/// How many extents name a body. The row goes with the last, so a count is never raised from zero.
-#[derive(Encode, Decode)]
-struct References {
-    #[n(0)]
-    count: u64,
-}
+use crate::references::References;
+use crate::{Bucket, Result, Store, StoreError, Tier, keys};
 
 pub(crate) struct Change<'a> {
     pub store: &'a Store,
@@ -23,24 +15,37 @@ pub(crate) struct Change<'a> {
     pub bucket: Arc<Bucket>,
     pub txn: Txn,
     pub queues_events: bool,
-    references: BTreeMap<Body, i64>,
+    references: BTreeMap<Body, References>,
+    added_hot_bytes: u64,
 }
 
 impl<'a> Change<'a> {
     pub async fn begin(store: &'a Store, bucket: &Bucket) -> Result<Self> {
+        bucket.require_writable()?;
+        Self::begin_in_any(store, bucket).await
+    }
+
+    /// For pins, which mounts have too.
+    pub async fn begin_in_any(store: &'a Store, bucket: &Bucket) -> Result<Self> {
         let bucket = store.reload(bucket).await?;
         let mut txn = Txn::new();
         txn.expect(keys::bucket(&bucket.name), Some(bucket.version));
-        Ok(Self { store, bucket, txn, queues_events: false, references: BTreeMap::new() })
+        Ok(Self { store, bucket, txn, queues_events: false, references: BTreeMap::new(), added_hot_bytes: 0 })
     }
 
-    pub fn reference(&mut self, extents: &[Extent]) {
-        extents.iter().for_each(|extent| *self.references.entry(extent.body).or_default() += 1);
+    /// Counts the extents as wanting their bodies on `tier`.
+    pub fn reference(&mut self, extents: &[Extent], tier: Tier) {
+        for extent in extents {
+            self.references.entry(extent.body).or_default().0[tier as usize] += 1;
+            self.added_hot_bytes += if tier == Tier::Hot { extent.length } else { 0 };
+        }
     }
 
     /// The row that held the extents must be among the change's checks.
-    pub fn release(&mut self, extents: &[Extent]) {
-        extents.iter().for_each(|extent| *self.references.entry(extent.body).or_default() -= 1);
+    pub fn release(&mut self, extents: &[Extent], tier: Tier) {
+        for extent in extents {
+            self.references.entry(extent.body).or_default().0[tier as usize] -= 1;
+        }
     }
 
     /// Returns false if the change lost a race and must be built again.
@@ -55,8 +60,8 @@ impl<'a> Change<'a> {
         }
         for (body, by) in std::mem::take(&mut self.references) {
             if new_id == Some(body.id) {
-                self.set_references(body, by);
-            } else if by != 0 {
+                self.set_references(body, Tier::Hot, by);
+            } else if by != References::default() {
                 self.adjust_references(body, by).await?;
             }
         }
@@ -68,34 +73,38 @@ impl<'a> Change<'a> {
         keep_file(true);
         let outcome = retries.commit(self.txn).await;
         keep_file(matches!(outcome, Ok(true) | Err(MetaError::OutcomeUnknown(_))));
+        if matches!(outcome, Ok(true)) {
+            self.store.activity.add_hot_bytes(self.added_hot_bytes);
+        }
         if self.queues_events {
             self.store.events_queued.send_replace(());
         }
         Ok(outcome?)
     }
 
-    async fn adjust_references(&mut self, body: Body, by: i64) -> Result<()> {
-        let key = keys::references(body.id);
-        match self.store.meta.get(&key).await? {
-            Some(entry) => {
-                let references: References = RowReader::new(&entry.value)?.item()?;
-                self.txn.expect(key, Some(entry.version));
-                self.set_references(body, references.count as i64 + by);
+    async fn adjust_references(&mut self, body: Body, by: References) -> Result<()> {
+        match self.store.references(body.id).await? {
+            Some(old) => {
+                self.txn.expect(keys::references(body.id), Some(old.version));
+                self.set_references(body, old.warmest(), old.plus(by));
                 Ok(())
             }
-            None if by > 0 => Err(StoreError::SourceGone),
+            None if by.total() > 0 => Err(StoreError::SourceGone),
             // The row that named the body is stale, so its own check fails.
             None => Ok(()),
         }
     }
 
-    fn set_references(&mut self, body: Body, count: i64) {
+    fn set_references(&mut self, body: Body, belonged: Tier, references: References) {
         let key = keys::references(body.id);
-        if count > 0 {
-            self.txn.put(key, RowWriter::new().with(&References { count: count as u64 }).finish());
-        } else {
+        if references.total() <= 0 {
             self.txn.delete(key);
-            self.store.queue_garbage(&mut self.txn, body);
+            self.store.queue_body(&mut self.txn, keys::GARBAGE, body);
+            return;
+        }
+        self.txn.put(key, references.encode());
+        if references.warmest() != belonged {
+            Store::queue_move(&mut self.txn, body, references.warmest(), self.store.env.now());
         }
     }
 }

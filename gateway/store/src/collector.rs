@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nunatak_meta::{KeyRange, Txn};
+use nunatak_meta::{KeyRange, Millis, Txn};
 use tokio::task::spawn_blocking;
 
 use crate::body::{Body, BodyId};
@@ -15,16 +15,21 @@ use crate::{Disk, Result, Store, keys};
 const BATCH: usize = 1000;
 
 impl Store {
-    pub(crate) fn queue_garbage(&self, txn: &mut Txn, body: Body) {
-        txn.put(keys::garbage(self.env.now(), body.id), RowWriter::new().with(&body).finish());
+    /// Queues a body as garbage, or as vacated.
+    pub(crate) fn queue_body(&self, txn: &mut Txn, space: u8, body: Body) {
+        txn.put(keys::dropped(space, self.env.now(), body.id), RowWriter::new().with(&body).finish());
     }
 
     /// Frees the bodies that lost their last reference more than `grace` ago and that no stream holds. The
     /// grace covers a reader between finding an object and opening its stream. Returns how many were freed.
     pub async fn collect(&self, grace: Duration) -> Result<usize> {
         let cutoff = self.env.now().saturating_sub(i64::try_from(grace.as_millis()).unwrap_or(i64::MAX));
-        let end = keys::garbage(cutoff + 1, BodyId { run: 0, number: 0 });
-        let (mut due, mut freed) = (KeyRange { start: vec![keys::GARBAGE], end }, 0);
+        Ok(self.free(keys::VACATED, cutoff).await? + self.free(keys::GARBAGE, cutoff).await?)
+    }
+
+    /// A vacated body loses only its first copy. Garbage also gives up its place on a tier.
+    async fn free(&self, space: u8, cutoff: Millis) -> Result<usize> {
+        let (mut due, mut freed) = (keys::between(&[space], 0, cutoff), 0);
         loop {
             let page = self.meta.scan(&due, BATCH).await?;
             let (mut txn, mut files) = (Txn::new(), Vec::new());
@@ -38,6 +43,12 @@ impl Store {
                     files.push(body.id);
                 } else {
                     txn.delete(keys::payload(body.id));
+                }
+                if space == keys::GARBAGE
+                    && let Some(placement) = self.bodies.placement(body.id).await?
+                {
+                    txn.delete(keys::placement(body.id));
+                    Self::discard(&mut txn, body.id, placement.record, cutoff);
                 }
                 txn.delete(key.to_vec());
                 freed += 1;
@@ -76,7 +87,7 @@ impl Store {
             let Ok(number) = u64::from_str_radix(&name, 16) else { continue };
             let id = BodyId { run, number };
             if self.meta.get(&keys::references(id)).await?.is_none() {
-                self.queue_garbage(&mut txn, Body { id, size: 0, is_file: true });
+                self.queue_body(&mut txn, keys::GARBAGE, Body { id, size: 0, is_file: true });
             }
             tokio::task::coop::consume_budget().await;
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Grant, KeySource, RetentionMode};
+use crate::rules::{Archiving, Lifecycle};
+use crate::{Grant, KeySource, RetentionMode, StorageClass};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,6 +25,32 @@ pub struct BucketConfig {
     pub location_constraint: Option<String>,
     /// Set on the bucket that holds a table bucket's files. It goes only with the table bucket.
     pub holds_tables: bool,
+    pub default_class: StorageClass,
+    pub lifecycle: Option<Lifecycle>,
+    /// Intelligent-Tiering configurations by id.
+    pub archiving: BTreeMap<String, Archiving>,
+    pub mount: Option<Mount>,
+}
+
+/// The place whose objects a bucket shows.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub url: String,
+    /// They hold credentials.
+    pub sealed_options: String,
+}
+
+impl BucketConfig {
+    /// Whether anything is set that bears only on writes and on stored objects.
+    pub(crate) fn governs_writes(&self) -> bool {
+        self.versioning != Versioning::Never
+            || self.object_lock.is_some()
+            || self.encryption.is_some()
+            || self.lifecycle.is_some()
+            || self.default_class != StorageClass::Standard
+            || !self.archiving.is_empty()
+            || !self.notifications.is_empty()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,6 +17,12 @@ pub struct Source<'a> {
     pub key: Option<DataKey>,
 }
 
+impl Source<'_> {
+    fn is_shareable(&self) -> bool {
+        self.key.is_none() && self.object.detail.mounted.is_none()
+    }
+}
+
 impl Store {
     /// Copies a whole object. With no `algorithm` the copy keeps the source's.
     pub async fn copy(
@@ -29,7 +35,7 @@ impl Store {
     ) -> Result<Object> {
         let Object { summary, detail } = source.object;
         let current = summary.checksum.as_ref().map(|checksum| checksum.algorithm);
-        if source.key.is_none() && data_key.is_none() && algorithm.is_none() {
+        if source.is_shareable() && data_key.is_none() && algorithm.is_none() {
             let detail = Detail { upload: None, ..detail.clone() };
             return self.publish(bucket, key, Object { summary: summary.clone(), detail }, None, write).await;
         }
@@ -47,7 +53,7 @@ impl Store {
         data_key: Option<DataKey>,
     ) -> Result<Content> {
         let extents = slice(&source.object.detail.extents, range.clone());
-        let can_share = source.key.is_none() && data_key.is_none() && extents.len() <= MAX_SHARED_EXTENTS;
+        let can_share = source.is_shareable() && data_key.is_none() && extents.len() <= MAX_SHARED_EXTENTS;
         let mut pieces = self.read(source.object, range, source.key);
         if can_share {
             let mut hashes = Hashes::new(algorithms);

@@ -75,7 +75,7 @@ impl Store {
         }
     }
 
-    fn require_unlocked(&self, object: &Object, bypass_governance: bool) -> Result<()> {
+    pub(crate) fn require_unlocked(&self, object: &Object, bypass_governance: bool) -> Result<()> {
         let attributes = &object.detail.attributes;
         if attributes.legal_hold == Some(true) {
             return Err(StoreError::Locked("it is under a legal hold"));

@@ -21,6 +21,7 @@ pub trait DiskFile: Send + 'static {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;
+    fn size(&self) -> io::Result<u64>;
 }
 
 pub struct LocalDisk {
@@ -71,5 +72,9 @@ impl DiskFile for File {
 
     fn sync(&mut self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
     }
 }

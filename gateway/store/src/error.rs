@@ -52,9 +52,22 @@ pub enum StoreError {
     NoSuchKmsKey(String),
     #[error("the keyring already has a key {0}")]
     KmsKeyExists(String),
-    /// The source of a copy was deleted or replaced while it was being copied.
-    #[error("the source changed during the copy")]
+    /// The source of a copy, or a mounted object, was deleted or replaced while it was being read.
+    #[error("the source changed while it was being read")]
     SourceGone,
+    #[error("the object is archived, and must be restored first")]
+    Archived,
+    #[error("the object is not archived")]
+    NotArchived,
+    #[error("the object is already being restored")]
+    RestoreInProgress,
+    #[error("a restore needs Days, except that one from Intelligent-Tiering takes none")]
+    RestoreDays,
+    #[error("the bucket is a read-only mount")]
+    ReadOnly,
+    /// A tier or a mount's source does not answer. The request can be sent again.
+    #[error("{0} is unavailable")]
+    PlaceDown(String),
     #[error("stored data is damaged: {0}")]
     Damaged(String),
     #[error("the disk failed: {0}")]

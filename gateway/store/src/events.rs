@@ -20,10 +20,17 @@ pub enum EventKind {
     TagsPut,
     TagsDeleted,
     AclPut,
+    Expired,
+    ExpiredWithMarker,
+    Transition,
+    Archived,
+    RestoreRequested,
+    RestoreCompleted,
+    RestoreEnded,
 }
 
 impl EventKind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 16] = [
         Self::Put,
         Self::Post,
         Self::Copy,
@@ -33,6 +40,13 @@ impl EventKind {
         Self::TagsPut,
         Self::TagsDeleted,
         Self::AclPut,
+        Self::Expired,
+        Self::ExpiredWithMarker,
+        Self::Transition,
+        Self::Archived,
+        Self::RestoreRequested,
+        Self::RestoreCompleted,
+        Self::RestoreEnded,
     ];
 
     pub fn name(self) -> &'static str {
@@ -46,6 +60,13 @@ impl EventKind {
             Self::TagsPut => "ObjectTagging:Put",
             Self::TagsDeleted => "ObjectTagging:Delete",
             Self::AclPut => "ObjectAcl:Put",
+            Self::Expired => "LifecycleExpiration:Delete",
+            Self::ExpiredWithMarker => "LifecycleExpiration:DeleteMarkerCreated",
+            Self::Transition => "LifecycleTransition",
+            Self::Archived => "IntelligentTiering",
+            Self::RestoreRequested => "ObjectRestore:Post",
+            Self::RestoreCompleted => "ObjectRestore:Completed",
+            Self::RestoreEnded => "ObjectRestore:Delete",
         }
     }
 }
@@ -83,7 +104,13 @@ impl Change<'_> {
     pub(crate) fn announce(&mut self, kind: EventKind, key: &str, summary: &Summary, origin: &Origin) {
         let config = &self.bucket.config;
         for rule in config.notifications.iter().filter(|rule| rule.matches(kind.name(), key)) {
-            let is_removal = matches!(kind, EventKind::Delete | EventKind::DeleteMarkerCreated);
+            let is_removal = matches!(
+                kind,
+                EventKind::Delete
+                    | EventKind::DeleteMarkerCreated
+                    | EventKind::Expired
+                    | EventKind::ExpiredWithMarker
+            );
             let event = Event {
                 name: kind.name().into(),
                 rule_id: rule.id.clone(),

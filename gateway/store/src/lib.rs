@@ -4,10 +4,12 @@
 //! only after the commit that drops its last reference.
 
 mod acl;
+mod aging;
 mod body;
 mod bucket;
 mod change;
 mod checksum;
+mod class;
 mod collector;
 pub mod config;
 mod copy;
@@ -19,12 +21,17 @@ mod keyring;
 mod keys;
 pub mod limits;
 mod list;
+mod mount;
+mod moves;
 mod multipart;
+mod notes;
 mod object;
 mod pins;
 mod put;
+mod references;
 mod stack;
 mod update;
+mod usage;
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -33,9 +40,11 @@ use nunatak_meta::{Env, Meta, SealingKey, Turns};
 use tokio::sync::watch;
 
 pub use acl::{Grant, Grantee, Permission};
-pub use body::{BodyStream, BodyWriter, Content};
+pub use aging::{Aging, rules};
+pub use body::{BLOCK_BYTES, Blocks, BodyStream, BodyWriter, CRC_BYTES, ColdBytes, Content, Placement};
 pub use bucket::{Bucket, BucketRecord};
 pub use checksum::{Algorithm, Checksum, Hasher};
+pub use class::{Restore, Storage, StorageClass, Tier};
 pub use copy::Source;
 pub use delete::{DeleteRequest, Deleted};
 pub use disk::{Disk, DiskFile, LocalDisk};
@@ -43,12 +52,16 @@ pub use error::{Result, StoreError};
 pub use events::{Event, EventKind, Origin, QueuedEvent};
 pub use keyring::{DataKey, Encryption, KeySource};
 pub use list::{ListQuery, Listed, Listing};
+pub use mount::{MOUNT_CHUNK_BYTES, MountedBytes, MountedObject, SourceObject};
+pub use moves::{Discard, Move, QueuedMove};
 pub use multipart::{CompletedPart, Completion, NewUpload, Part, Upload, UploadId};
 pub use object::{Attributes, Detail, Object, PartInfo, Retention, RetentionMode, Summary, VersionId};
 pub use pins::{LiveFiles, Pin};
 pub use put::{Conditions, EtagMatch, Write};
 pub use update::Update;
+pub use usage::{Amount, Usage};
 
+use aging::Activity;
 use body::Bodies;
 
 const CACHED_BUCKETS: usize = 1024;
@@ -62,6 +75,9 @@ pub struct Store {
     turns: Turns,
     live_files: OnceLock<Weak<dyn LiveFiles>>,
     events_queued: watch::Sender<()>,
+    aging: Aging,
+    activity: Activity,
+    mounts: OnceLock<Arc<dyn MountedBytes>>,
 }
 
 impl Store {
@@ -81,6 +97,9 @@ impl Store {
             turns: Turns::default(),
             live_files: OnceLock::new(),
             events_queued: watch::Sender::new(()),
+            aging: Aging::default(),
+            activity: Activity::default(),
+            mounts: OnceLock::new(),
         })
     }
 

@@ -22,7 +22,7 @@ impl<'a> ListQuery<'a> {
         Self { prefix, delimiter: "", after: "", limit: 1000 }
     }
 
-    fn common_prefix<'k>(&self, key: &'k str) -> Option<&'k str> {
+    pub fn common_prefix<'k>(&self, key: &'k str) -> Option<&'k str> {
         let rest = key.strip_prefix(self.prefix).filter(|_| !self.delimiter.is_empty())?;
         Some(&key[..self.prefix.len() + rest.find(self.delimiter)? + self.delimiter.len()])
     }
@@ -60,6 +60,9 @@ enum Rows {
 
 impl Store {
     pub async fn list_objects(&self, bucket: &Bucket, query: &ListQuery<'_>) -> Result<Listing<Summary>> {
+        if bucket.config.mount.is_some() {
+            return Box::pin(self.list_mounted(bucket, query)).await;
+        }
         let live = |value: &[u8]| {
             Ok(Some(RowReader::new(value)?.item::<Summary>()?).filter(|head| !head.is_delete_marker))
         };
@@ -74,6 +77,9 @@ impl Store {
         query: &ListQuery<'_>,
         after_version: Option<VersionId>,
     ) -> Result<Listing<Summary>> {
+        if bucket.config.mount.is_some() {
+            return self.list_mounted(bucket, query).await;
+        }
         let mut start = None;
         if let Some(id) = after_version {
             let (stack, head) =

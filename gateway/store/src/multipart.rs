@@ -8,13 +8,14 @@ use minicbor::{Decode, Encode};
 use nunatak_meta::record::Versioned;
 use nunatak_meta::{KeyRange, Millis};
 
+use crate::aging::Due;
 use crate::body::Extent;
 use crate::change::Change;
 use crate::limits::{MAX_KEY_BYTES, MAX_OBJECT_BYTES, MAX_PARTS, MIN_PART_BYTES};
 use crate::object::{RowReader, RowWriter};
 use crate::{
     Algorithm, Attributes, Bucket, Checksum, Conditions, Content, Detail, Encryption, EventKind, Object,
-    Origin, PartInfo, Result, Store, StoreError, Summary, Write, keys,
+    Origin, PartInfo, Result, Store, StoreError, Summary, Tier, Write, keys,
 };
 
 /// Sorts by the time of creation.
@@ -192,6 +193,7 @@ impl Store {
         loop {
             let mut change = Change::begin(self, bucket).await?;
             change.txn.put(keys::upload(bucket.id, key, upload.id), RowWriter::new().with(&upload).finish());
+            Due::put_upload(&mut change.txn, self, &change.bucket, key, &upload);
             if change.commit(&mut retries, None).await? {
                 return Ok(upload);
             }
@@ -222,9 +224,9 @@ impl Store {
             change.txn.expect_present(&*upload_row).put(&*upload_row, upload.value);
             let replaced = self.meta.get(&part_row).await?;
             if let Some(replaced) = &replaced {
-                change.release(&RowReader::new(&replaced.value)?.item::<Part>()?.extents);
+                change.release(&RowReader::new(&replaced.value)?.item::<Part>()?.extents, Tier::Hot);
             }
-            change.reference(&part.extents);
+            change.reference(&part.extents, Tier::Hot);
             change.txn.expect(&*part_row, replaced.map(|entry| entry.version));
             change.txn.put(&*part_row, RowWriter::new().with(&part).finish());
             if change.commit(&mut retries, content.new_body.as_mut()).await? {
@@ -261,7 +263,7 @@ impl Store {
         change.txn.expect(&*row, Some(upload.version)).delete(row);
         let parts = self.list_parts(upload, 0, MAX_PARTS as usize).await?;
         for part in &parts {
-            change.release(&part.extents);
+            change.release(&part.extents, Tier::Hot);
             change.txn.delete(keys::part(upload.id, part.number));
         }
         Ok(parts)

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use minicbor::{Decode, Decoder, Encode};
 use nunatak_meta::{Millis, record};
 use serde::{Deserialize, Serialize};
 
 use crate::body::Extent;
-use crate::{Checksum, Encryption, Grant, Result, StoreError, UploadId};
+use crate::{
+    Checksum, Encryption, Grant, MountedObject, Result, Storage, StorageClass, StoreError, UploadId,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Object {
@@ -38,6 +41,9 @@ pub struct Summary {
     pub owner: String,
     #[n(7)]
     pub checksum: Option<Checksum>,
+    /// `None` is the default, which most rows have.
+    #[n(8)]
+    pub(crate) storage: Option<Storage>,
 }
 
 #[derive(Debug, Clone, Default, Encode, Decode)]
@@ -54,6 +60,9 @@ pub struct Detail {
     /// Lets a resent completion succeed.
     #[n(4)]
     pub(crate) upload: Option<UploadId>,
+    /// Stands in for the extents of an object in a mount.
+    #[cbor(skip)]
+    pub(crate) mounted: Option<Arc<MountedObject>>,
 }
 
 /// What a writer says about an object, beside its content.
@@ -71,6 +80,9 @@ pub struct Attributes {
     pub retention: Option<Retention>,
     #[n(4)]
     pub legal_hold: Option<bool>,
+    /// The class to start in, if not the default. A stored object has its class in its summary.
+    #[n(5)]
+    pub class: Option<StorageClass>,
 }
 
 #[derive(Debug, Clone, Encode, Decode)]

@@ -11,7 +11,7 @@ use nunatak_meta::Version;
 
 use crate::change::Change;
 use crate::stack::Stack;
-use crate::{Bucket, Result, Store, StoreError};
+use crate::{Bucket, Result, StorageClass, Store, StoreError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Encode, Decode)]
 pub struct Pin {
@@ -27,6 +27,9 @@ pub trait LiveFiles: Send + Sync + 'static {
     /// The name of the pin's table if it can reach the file. Answers `None` only once the pinning commit can
     /// no longer swap.
     async fn holder(&self, pin: Pin, bucket: &str, key: &str) -> Result<Option<String>>;
+
+    /// The storage class of the table whose folder holds the key.
+    async fn class_of(&self, bucket: &str, key: &str) -> Result<Option<StorageClass>>;
 }
 
 impl Store {
@@ -34,14 +37,22 @@ impl Store {
         self.live_files.get_or_init(|| live_files);
     }
 
-    /// Pins the current object at `key`, provided that it still has the ETag that the caller checked.
+    /// Pins the current object at `key`, provided that it still has the ETag that the caller checked, and
+    /// is not archived. A restore does not help, since it ends.
     pub async fn pin(&self, bucket: &Bucket, key: &str, etag: &str, pin: Pin) -> Result<()> {
         let mut retries = self.turns.retries(&*self.meta, (bucket.id, key));
         loop {
-            let mut change = Change::begin(self, bucket).await?;
+            let mut change = Change::begin_in_any(self, bucket).await?;
             let mut stack = Stack::load(self, bucket, key).await?;
-            if stack.current().ok_or(StoreError::NoSuchKey)?.summary.etag != etag {
+            if bucket.config.mount.is_some() {
+                stack.head = self.mounted_object(bucket, key).await?;
+            }
+            let summary = &stack.current().ok_or(StoreError::NoSuchKey)?.summary;
+            if summary.etag != etag {
                 return Err(StoreError::PreconditionFailed);
+            }
+            if summary.storage().tier.needs_restore() {
+                return Err(StoreError::Archived);
             }
             // The later base stays: only a commit on that one can still swap.
             let pins = &mut stack.state.pins;
@@ -49,7 +60,9 @@ impl Store {
                 Some(other) => other.base = other.base.max(pin.base),
                 None => pins.push(pin),
             }
-            stack.save(&mut change);
+            // An examination now would ask the catalog, which would fail the pinning commit.
+            let due = stack.state.due;
+            stack.save_as_due(&mut change, due);
             if change.commit(&mut retries, None).await? {
                 return Ok(());
             }

@@ -1,11 +1,14 @@
 //! Publishing an object.
 
+use std::sync::Weak;
+
+use crate::aging::is_in_metadata_folder;
 use crate::body::NewBody;
 use crate::change::Change;
 use crate::stack::Stack;
 use crate::{
-    Attributes, Bucket, Content, Detail, EventKind, Object, Origin, Pin, Result, Retention, Store,
-    StoreError, Summary,
+    Attributes, Bucket, Content, Detail, EventKind, Object, Origin, Pin, Result, Retention, Storage,
+    StorageClass, Store, StoreError, Summary,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,6 +92,22 @@ impl Store {
         self.publish(bucket, key, object, content.new_body.as_mut(), write).await
     }
 
+    /// The class that an object starts in: the writer's, or else its table's, or else its bucket's.
+    pub async fn class_for(&self, bucket: &Bucket, key: &str, write: &Write) -> Result<StorageClass> {
+        let config = &bucket.config;
+        if let Some(class) = write.attributes.class {
+            return Ok(class);
+        }
+        if (config.holds_tables || write.pin.is_some()) && is_in_metadata_folder(key) {
+            return Ok(StorageClass::Standard);
+        }
+        let of_table = match self.live_files.get().filter(|_| config.holds_tables).and_then(Weak::upgrade) {
+            Some(tables) => tables.class_of(&bucket.name, key).await?,
+            None => None,
+        };
+        Ok(of_table.unwrap_or(config.default_class))
+    }
+
     pub(crate) async fn publish(
         &self,
         bucket: &Bucket,
@@ -116,8 +135,12 @@ impl Change<'_> {
         let default =
             default.map(|(mode, period)| Retention { mode, until: self.store.env.now() + period.millis() });
         object.summary.owner.clone_from(&write.owner);
-        object.detail.attributes =
-            Attributes { retention: write.attributes.retention.or(default), ..write.attributes.clone() };
+        object.detail.attributes = Attributes {
+            retention: write.attributes.retention.or(default),
+            class: None,
+            ..write.attributes.clone()
+        };
+        object.summary.set_storage(Storage::of(self.store.class_for(&self.bucket, key, write).await?));
         stack.push(self, object).await?;
         stack.state.pins.extend(write.pin);
         stack.save(self);

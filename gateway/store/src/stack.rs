@@ -1,13 +1,14 @@
 //! The versions of one key. Every change checks and rewrites the head row, so changes to a key are serial.
 
 use minicbor::{Decode, Encode};
-use nunatak_meta::{KeyRange, Version};
+use nunatak_meta::{KeyRange, Millis, Version};
 
+use crate::aging::{Due, Planner, Role};
 use crate::change::Change;
-use crate::config::Versioning;
+use crate::config::{BucketConfig, Versioning};
 use crate::limits::MAX_KEY_BYTES;
 use crate::object::RowReader;
-use crate::{Bucket, Object, Pin, Result, Store, StoreError, VersionId, keys};
+use crate::{Bucket, Object, Pin, Result, Storage, Store, StoreError, VersionId, keys};
 
 /// What the head row holds about the key as a whole.
 #[derive(Default, Encode, Decode)]
@@ -18,6 +19,9 @@ pub(crate) struct KeyState {
     /// The tables that have named the head version.
     #[n(1)]
     pub pins: Vec<Pin>,
+    /// When aging next has work here. The index of due times has the matching row.
+    #[n(2)]
+    pub due: Option<Millis>,
 }
 
 pub(crate) struct Stack<'a> {
@@ -27,6 +31,7 @@ pub(crate) struct Stack<'a> {
     read_at: Option<Version>,
     pub head: Option<Object>,
     pub state: KeyState,
+    has_changed_older: bool,
 }
 
 impl<'a> Stack<'a> {
@@ -42,7 +47,7 @@ impl<'a> Stack<'a> {
             }
             None => (None, None, KeyState::default()),
         };
-        Ok(Self { store, key, row, read_at, head, state })
+        Ok(Self { store, key, row, read_at, head, state, has_changed_older: false })
     }
 
     /// What a read without a version sees.
@@ -98,7 +103,7 @@ impl<'a> Stack<'a> {
             }
             change.txn.put(keys::older(&self.row, previous.summary.sequence), previous.row().finish());
         }
-        change.reference(&object.detail.extents);
+        change.reference(&object.detail.extents, object.summary.storage().home());
         self.head = Some(object.clone());
         Ok(())
     }
@@ -124,7 +129,7 @@ impl<'a> Stack<'a> {
     }
 
     fn forget(&mut self, change: &mut Change<'_>, object: &Object) {
-        change.release(&object.detail.extents);
+        change.release(&object.detail.extents, object.summary.storage().home());
         if self.is_head(object.summary.version_id()) {
             self.head = None;
         } else {
@@ -139,7 +144,19 @@ impl<'a> Stack<'a> {
             self.head = Some(object.clone());
         } else {
             change.txn.put(keys::older(&self.row, object.summary.sequence), object.row().finish());
+            self.has_changed_older = true;
         }
+    }
+
+    /// Changes how a version is kept, and with that where its bodies belong.
+    pub fn set_storage(&mut self, change: &mut Change<'_>, object: &mut Object, storage: Storage) {
+        let old_home = object.summary.storage().home();
+        if storage.home() != old_home {
+            change.release(&object.detail.extents, old_home);
+            change.reference(&object.detail.extents, storage.home());
+        }
+        object.summary.set_storage(storage);
+        self.replace(change, object);
     }
 
     /// Refuses while a table can reach the head. A table that names it later must pin it first, which
@@ -151,7 +168,36 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
+    /// Never later than the truth. The older versions are not read here, so if they may have come due, it is now.
+    fn next_due(&self, config: &BucketConfig) -> Option<Millis> {
+        let (head, is_versioned) = (self.head.as_ref()?, config.versioning != Versioning::Never);
+        let has_rules = || config.lifecycle.as_ref().is_some_and(|all| !all.rules_for(self.key).is_empty());
+        if is_versioned && (self.has_changed_older || has_rules()) {
+            return Some(self.store.env.now());
+        }
+        let is_pinned = !self.state.pins.is_empty();
+        let planner = Planner { aging: &self.store.aging, config, key: self.key, is_pinned };
+        let times = planner.steps(head, Role::Current { is_alone: true }).into_iter().map(|(time, _)| time);
+        times.chain(self.state.due.filter(|_| is_versioned)).min()
+    }
+
     pub fn save(self, change: &mut Change<'_>) {
+        let due = self.next_due(&change.bucket.config);
+        self.save_as_due(change, due);
+    }
+
+    pub fn save_as_due(mut self, change: &mut Change<'_>, due: Option<Millis>) {
+        let due = due.filter(|_| self.head.is_some());
+        if due != self.state.due {
+            if let Some(old) = self.state.due {
+                change.txn.delete(keys::due(old, change.bucket.id, self.key, None));
+            }
+            // Passes look at the recent past most often.
+            self.state.due = due.map(|due| due.max(self.store.env.now()));
+            if let Some(new) = self.state.due {
+                Due::put(&mut change.txn, new, &change.bucket, self.key, None);
+            }
+        }
         change.txn.expect(&*self.row, self.read_at);
         match self.head {
             Some(head) => change.txn.put(self.row, head.row().with(&self.state).finish()),
@@ -163,6 +209,10 @@ impl<'a> Stack<'a> {
 impl Store {
     /// The named version, or the newest. It may be a delete marker.
     pub async fn version(&self, bucket: &Bucket, key: &str, id: Option<VersionId>) -> Result<Option<Object>> {
+        if bucket.config.mount.is_some() {
+            let found = Box::pin(self.mounted_object(bucket, key)).await?;
+            return Ok(found.filter(|_| id.is_none_or(|id| id == VersionId::Null)));
+        }
         loop {
             let stack = Stack::load(self, bucket, key).await?;
             let Some(id) = id else { return Ok(stack.head) };

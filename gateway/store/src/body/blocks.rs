@@ -11,7 +11,29 @@ use crate::{DataKey, Result, StoreError};
 
 pub const BLOCK_BYTES: usize = 16 << 10;
 const TAG_BYTES: usize = 16;
-const CRC_BYTES: usize = 4;
+pub const CRC_BYTES: usize = 4;
+
+/// Consecutive blocks as they are stored, and their CRCs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Blocks {
+    pub bytes: Bytes,
+    pub crcs: Bytes,
+}
+
+impl Blocks {
+    pub(super) fn are_intact(&self, stride: usize) -> bool {
+        self.bytes.chunks(stride).flat_map(crc).eq(self.crcs.iter().copied())
+    }
+}
+
+pub fn stride(is_encrypted: bool) -> usize {
+    BLOCK_BYTES + if is_encrypted { TAG_BYTES } else { 0 }
+}
+
+/// The stored size of an unencrypted body.
+pub fn plain_size(body: Body) -> u64 {
+    body.size + body.size.div_ceil(BLOCK_BYTES as u64) * CRC_BYTES as u64
+}
 
 fn crc(block: &[u8]) -> [u8; CRC_BYTES] {
     crc_fast::crc32_iscsi(block).to_le_bytes()
@@ -60,22 +82,27 @@ impl Encoder {
 pub struct Window {
     body: BodyId,
     cipher: Option<Box<LessSafeKey>>,
-    first_block: u64,
     wanted: Range<usize>,
+    pub numbers: Range<u64>,
     pub blocks: Range<u64>,
     pub crcs: Range<u64>,
 }
 
 impl Window {
     pub fn new(body: Body, range: Range<u64>, key: Option<&DataKey>) -> Self {
+        Self { cipher: cipher(key, body.id), ..Self::without_key(body, range, key.is_some()) }
+    }
+
+    /// Finds the stored bytes, and cannot decode encrypted ones.
+    pub fn without_key(body: Body, range: Range<u64>, is_encrypted: bool) -> Self {
         let (block, crc) = (BLOCK_BYTES as u64, CRC_BYTES as u64);
-        let tag = if key.is_some() { TAG_BYTES as u64 } else { 0 };
+        let tag = if is_encrypted { TAG_BYTES as u64 } else { 0 };
         let (first, end) = (range.start / block, range.end.div_ceil(block));
         let table = body.size + body.size.div_ceil(block) * tag;
         Self {
             body: body.id,
-            cipher: cipher(key, body.id),
-            first_block: first,
+            cipher: None,
+            numbers: first..end,
             wanted: (range.start - first * block) as usize..(range.end - first * block) as usize,
             blocks: first * (block + tag)..table.min(end * (block + tag)),
             crcs: table + first * crc..table + end * crc,
@@ -86,14 +113,15 @@ impl Window {
         StoreError::Damaged(format!("body {} {what}", self.body.path().display()))
     }
 
-    pub fn decode(&self, stored: Bytes, crcs: &[u8]) -> Result<Bytes> {
-        let stride = BLOCK_BYTES + if self.cipher.is_some() { TAG_BYTES } else { 0 };
-        if !stored.chunks(stride).flat_map(crc).eq(crcs.iter().copied()) {
+    pub fn decode(&self, blocks: Blocks) -> Result<Bytes> {
+        let stride = stride(self.cipher.is_some());
+        if !blocks.are_intact(stride) {
             return Err(self.damaged("fails its checksum"));
         }
+        let stored = blocks.bytes;
         let Some(cipher) = &self.cipher else { return Ok(stored.slice(self.wanted.clone())) };
         let mut plain = Vec::with_capacity(stored.len());
-        for (number, block) in (self.first_block..).zip(stored.chunks(stride)) {
+        for (number, block) in self.numbers.clone().zip(stored.chunks(stride)) {
             let start = plain.len();
             plain.extend_from_slice(block);
             let opened = cipher.open_in_place(nonce(number), Aad::empty(), &mut plain[start..]);

@@ -5,19 +5,22 @@
 
 mod blocks;
 mod file;
+mod placement;
 mod reader;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use minicbor::{Decode, Encode};
 use nunatak_meta::{Env, Meta, MetaError, Txn, record};
 use parking_lot::Mutex;
 
+pub use blocks::{BLOCK_BYTES, Blocks, CRC_BYTES};
+pub use placement::{ColdBytes, Placement};
 pub use reader::BodyStream;
 pub use writer::{BodyWriter, Content};
 pub(crate) use writer::{Hashes, NewBody};
@@ -93,6 +96,7 @@ pub(crate) fn slice(extents: &[Extent], range: Range<u64>) -> Vec<Extent> {
 pub(crate) struct Bodies {
     meta: Arc<dyn Meta>,
     pub disk: Arc<dyn Disk>,
+    pub cold: OnceLock<Arc<dyn ColdBytes>>,
     pub run: u64,
     next_number: AtomicU64,
     durable_folders: Mutex<HashSet<PathBuf>>,
@@ -113,7 +117,15 @@ impl Bodies {
             }
         };
         let (durable_folders, readers) = Default::default();
-        Ok(Self { meta, disk, run, next_number: AtomicU64::new(0), durable_folders, readers })
+        Ok(Self {
+            meta,
+            disk,
+            cold: OnceLock::new(),
+            run,
+            next_number: AtomicU64::new(0),
+            durable_folders,
+            readers,
+        })
     }
 
     pub fn next_id(&self) -> BodyId {

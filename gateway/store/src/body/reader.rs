@@ -8,14 +8,17 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use nunatak_meta::record;
+use tokio::task::spawn_blocking;
 
-use super::blocks::Window;
-use super::{Bodies, Body, BodyId, Extent, slice};
+use super::blocks::{BLOCK_BYTES, Blocks, Window, plain_size, stride};
+use super::{Bodies, Body, BodyId, Extent, Placement, slice};
 use crate::{DataKey, Object, Result, Store, StoreError, keys};
 
 pub type BodyStream = BoxStream<'static, Result<Bytes>>;
 
 const PIECE_BYTES: u64 = 512 << 10;
+/// Each piece of a cold object may cost a round trip.
+const COLD_PIECE_BYTES: u64 = 2 << 20;
 /// One piece is read while the one before it is sent.
 const PIECES_IN_FLIGHT: usize = 2;
 
@@ -58,12 +61,17 @@ impl Store {
         if object.detail.encryption.is_some() != key.is_some() {
             return stream::iter([Err(StoreError::CustomerKeyMissing)]).boxed();
         }
+        if let Some(mounted) = &object.detail.mounted {
+            return self.read_mounted(mounted.clone(), range);
+        }
+        let piece_bytes = if object.is_cold() { COLD_PIECE_BYTES } else { PIECE_BYTES };
         let extents = slice(&object.detail.extents, range);
         let hold = Hold::new(self.bodies.clone(), &extents);
         let read = move |(body, range): (Body, Range<u64>)| {
             read_piece(hold.bodies().clone(), body, Window::new(body, range, key.as_ref()))
         };
-        stream::iter(extents.into_iter().flat_map(pieces)).map(read).buffered(PIECES_IN_FLIGHT).boxed()
+        let pieces = extents.into_iter().flat_map(move |extent| pieces(extent, piece_bytes));
+        stream::iter(pieces).map(read).buffered(PIECES_IN_FLIGHT).boxed()
     }
 
     /// Reads `range` into memory. The caller bounds its length.
@@ -74,35 +82,91 @@ impl Store {
     }
 }
 
-fn pieces(extent: Extent) -> impl Iterator<Item = (Body, Range<u64>)> {
+fn pieces(extent: Extent, piece_bytes: u64) -> impl Iterator<Item = (Body, Range<u64>)> {
     let end = extent.offset + extent.length;
-    let starts = (extent.offset..end).step_by(PIECE_BYTES as usize);
-    starts.map(move |start| (extent.body, start..end.min(start + PIECE_BYTES)))
+    let starts = (extent.offset..end).step_by(piece_bytes as usize);
+    starts.map(move |start| (extent.body, start..end.min(start + piece_bytes)))
 }
 
+/// Tries the place where the body was written, and looks it up only on a miss.
 async fn read_piece(bodies: Arc<Bodies>, body: Body, window: Window) -> Result<Bytes> {
+    let window = Arc::new(window);
     if body.is_file {
-        return tokio::task::spawn_blocking(move || read_file(&bodies, body.id, &window)).await?;
+        let (bodies, window) = (bodies.clone(), window.clone());
+        let read = move || -> Result<Option<Bytes>> {
+            read_file(&bodies, body.id, &window)?.map(|blocks| window.decode(blocks)).transpose()
+        };
+        if let Some(piece) = spawn_blocking(read).await?? {
+            return Ok(piece);
+        }
+    } else if let Some(blocks) = read_inline(&bodies, body.id, &window).await? {
+        return window.decode(blocks);
     }
-    let entry =
-        bodies.meta.get(&keys::payload(body.id)).await?.ok_or_else(|| window.damaged("is missing"))?;
+    let blocks = Box::pin(bodies.read_moved(body.id, &window)).await?;
+    spawn_blocking(move || window.decode(blocks)).await?
+}
+
+async fn read_inline(bodies: &Bodies, id: BodyId, window: &Window) -> Result<Option<Blocks>> {
+    let Some(entry) = bodies.meta.get(&keys::payload(id)).await? else { return Ok(None) };
     let stored = record::content(&entry.value)?;
     let at = |range: &Range<u64>| {
-        stored.get(range.start as usize..range.end as usize).ok_or_else(|| window.damaged("is cut short"))
+        let found = stored.get(range.start as usize..range.end as usize);
+        found.map(|bytes| entry.value.slice_ref(bytes)).ok_or_else(|| window.damaged("is cut short"))
     };
-    window.decode(entry.value.slice_ref(at(&window.blocks)?), at(&window.crcs)?)
+    Ok(Some(Blocks { bytes: at(&window.blocks)?, crcs: at(&window.crcs)? }))
 }
 
-fn read_file(bodies: &Bodies, id: BodyId, window: &Window) -> Result<Bytes> {
-    let explain = |error: io::Error| match error.kind() {
-        io::ErrorKind::NotFound => window.damaged("is missing"),
-        io::ErrorKind::UnexpectedEof => window.damaged("is cut short"),
-        _ => error.into(),
+fn read_file(bodies: &Bodies, id: BodyId, window: &Window) -> Result<Option<Blocks>> {
+    let file = match bodies.disk.open(&id.path()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        file => file?,
     };
-    let file = bodies.disk.open(&id.path()).map_err(explain)?;
-    let at = |range: &Range<u64>| {
+    let at = |range: &Range<u64>| -> Result<Bytes> {
         let mut buffer = vec![0; (range.end - range.start) as usize];
-        file.read_at(range.start, &mut buffer).map(|()| buffer).map_err(explain)
+        match file.read_at(range.start, &mut buffer) {
+            Ok(()) => Ok(buffer.into()),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(window.damaged("is cut short")),
+            Err(error) => Err(error.into()),
+        }
     };
-    window.decode(at(&window.blocks)?.into(), &at(&window.crcs)?)
+    Ok(Some(Blocks { bytes: at(&window.blocks)?, crcs: at(&window.crcs)? }))
+}
+
+impl Bodies {
+    /// Of a body that is where it was written. Only its size tells.
+    pub async fn is_encrypted(&self, body: Body) -> Result<bool> {
+        let size = if body.is_file {
+            let disk = self.disk.clone();
+            spawn_blocking(move || disk.open(&body.id.path()).and_then(|file| file.size())).await??
+        } else {
+            let missing = || StoreError::Damaged(format!("body {} is missing", body.id.path().display()));
+            let entry = self.meta.get(&keys::payload(body.id)).await?.ok_or_else(missing)?;
+            record::content(&entry.value)?.len() as u64
+        };
+        Ok(size > plain_size(body))
+    }
+
+    /// Whole blocks, verified and not decrypted, from `source` or else from where the body was written.
+    pub async fn read_stored(
+        self: &Arc<Self>,
+        body: Body,
+        source: Option<Placement>,
+        is_encrypted: bool,
+        numbers: Range<u64>,
+    ) -> Result<Blocks> {
+        let range = numbers.start * BLOCK_BYTES as u64..body.size.min(numbers.end * BLOCK_BYTES as u64);
+        let window = Arc::new(Window::without_key(body, range, is_encrypted));
+        let found = match source {
+            Some(placement) => Some(self.read_placed(placement, &window).await?),
+            None if body.is_file => {
+                let (bodies, window) = (self.clone(), window.clone());
+                spawn_blocking(move || read_file(&bodies, body.id, &window)).await??
+            }
+            None => read_inline(self, body.id, &window).await?,
+        };
+        let blocks = found.ok_or_else(|| window.damaged("is missing"))?;
+        let verified =
+            spawn_blocking(move || blocks.are_intact(stride(is_encrypted)).then_some(blocks)).await?;
+        verified.ok_or_else(|| window.damaged("fails its checksum"))
+    }
 }
