@@ -5,6 +5,7 @@ mod data_folder;
 mod logging;
 mod server;
 mod settings;
+mod tier_settings;
 
 use std::process::ExitCode;
 

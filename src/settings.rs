@@ -10,6 +10,7 @@ use nunatak_s3::Webhook;
 use serde::Deserialize;
 
 use crate::logging;
+use crate::tier_settings::TiersSection;
 
 pub const DEFAULT_DATA: &str = "./nunatak-data";
 const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -46,6 +47,7 @@ struct File {
     master_key_file: Option<PathBuf>,
     tls: Option<Tls>,
     storage: StorageSection,
+    tiers: TiersSection,
     catalog: CatalogSection,
     maintenance: MaintenanceSection,
     webhooks: BTreeMap<String, WebhookSection>,
@@ -92,6 +94,8 @@ pub struct Settings {
     pub tls: Option<Tls>,
     /// How long a body outlives its last reference.
     pub grace: Duration,
+    pub aging: nunatak_store::Aging,
+    pub tiers: nunatak_tiers::Settings,
     pub s3: nunatak_s3::Settings,
     pub catalog: nunatak_catalog::Settings,
     pub tables: nunatak_tables_http::Settings,
@@ -185,14 +189,22 @@ impl Settings {
             .map(|domain| domain.to_ascii_lowercase())
             .chain(["localhost".into()])
             .collect();
+        let data = flags.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into());
+        let grace = duration("storage.grace", file.storage.grace, "60s")?;
+        let day = duration("day (NUNATAK_DAY)", variable("NUNATAK_DAY").or(file.day), "24h")?;
+        let tls_key = file.tls.as_ref().map(|tls| tls.key.clone());
+        let secret_files =
+            [flags.config, file.master_key_file.clone(), tls_key].into_iter().flatten().collect();
         Ok(Self {
-            data: flags.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
+            aging: file.tiers.aging(day)?,
+            tiers: file.tiers.places(data.clone(), grace, secret_files)?,
+            data,
             listen: flags.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:9000".into()),
             root_keys,
             master_key_file: file.master_key_file,
             account,
             tls: file.tls,
-            grace: duration("storage.grace", file.storage.grace, "60s")?,
+            grace,
             s3: nunatak_s3::Settings {
                 region: region.clone(),
                 domains,
@@ -205,7 +217,7 @@ impl Settings {
                 token_lifetime: duration("token_lifetime", file.token_lifetime, "1h")?,
             },
             maintenance: nunatak_maintenance::Settings {
-                day: duration("day (NUNATAK_DAY)", variable("NUNATAK_DAY").or(file.day), "24h")?,
+                day,
                 quiet: duration("maintenance.quiet", file.maintenance.quiet, "10s")?,
             },
         })

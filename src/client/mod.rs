@@ -4,6 +4,7 @@ mod admin;
 mod api;
 mod output;
 mod table;
+mod tiers;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -37,6 +38,20 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Show what each storage tier and bucket holds, and what it costs
+    #[command(after_help = "Example:\n  nunatak tiers --json")]
+    Tiers {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show existing buckets and folders as read-only buckets
+    #[command(after_help = "Example:\n  nunatak mount add photos file:///srv/photos")]
+    Mount {
+        #[command(subcommand)]
+        command: tiers::MountCommand,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -52,6 +67,8 @@ impl Command {
             Self::Table { command, output } => command.run(&api, output).await,
             Self::User { command, output } => command.run(&api, output).await,
             Self::Kms { command, output } => command.run(&api, output).await,
+            Self::Tiers { output } => tiers::report(&api, output).await,
+            Self::Mount { command, output } => command.run(&api, output).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }

@@ -4,6 +4,7 @@ mod admin;
 mod empty_continue;
 mod listener;
 mod router;
+mod tiers;
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -21,6 +22,7 @@ use nunatak_meta::{Embedded, Env};
 use nunatak_s3::S3Front;
 use nunatak_store::{LocalDisk, Store};
 use nunatak_tables_http::TablesFront;
+use nunatak_tiers::Tiers;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -28,6 +30,7 @@ use crate::data_folder::{DataFolder, ROOT_KEYS};
 use crate::settings::Settings;
 use listener::Listener;
 use router::{Folders, Router};
+use tiers::TierRoutes;
 
 const LONGEST_COLLECTOR_PAUSE: Duration = Duration::from_secs(10);
 
@@ -45,8 +48,11 @@ pub async fn run(settings: Settings) -> Result<()> {
         SledEngine::open(&folder.catalog()).and_then(Embedded::start).context("cannot open the catalog")?;
     let directory =
         Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
-    let store =
-        Arc::new(Store::open(index, Arc::new(LocalDisk::new(folder.bodies())), master_key, env).await?);
+    let mount_key = master_key.derive(b"mounts");
+    let store = Store::open(index, Arc::new(LocalDisk::new(folder.bodies())), master_key, env).await?;
+    let store = Arc::new(store.with_aging(settings.aging));
+    let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
+    let tier_routes = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers: tiers.clone() };
     let catalog = Catalog::open(Arc::new(pointers), store.clone(), settings.catalog).await?;
     let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance));
 
@@ -60,9 +66,10 @@ pub async fn run(settings: Settings) -> Result<()> {
         settings: settings.tables,
     });
     let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
-    let router = Arc::new(Router { s3, tables });
+    let router = Arc::new(Router { s3, tables, tiers: tier_routes });
     let mut background = JoinSet::new();
     background.spawn(collect_garbage(store, settings.grace));
+    background.spawn(tiers.clone().run());
     let (for_events, for_jobs) = (router.clone(), maintenance.clone());
     background.spawn(async move { for_events.s3.deliver_events().await });
     background.spawn(async move { for_jobs.run().await });
@@ -80,6 +87,9 @@ pub async fn run(settings: Settings) -> Result<()> {
     };
     listener.serve(router, stop).await;
     background.shutdown().await;
+    if let Err(error) = tiers.flush().await {
+        tracing::warn!(%error, "the last reads and moves were not counted");
+    }
     Ok(())
 }
 

@@ -15,12 +15,14 @@ use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront,
 use serde_json::json;
 
 use super::admin;
+use super::tiers::TierRoutes;
 
 const REST_CATALOG: &str = "/iceberg/v1/";
 
 pub struct Router {
     pub s3: S3Front,
     pub tables: Arc<TablesFront>,
+    pub tiers: TierRoutes,
 }
 
 /// Lets S3 ask the catalog, which it does not know.
@@ -148,7 +150,9 @@ impl Router {
             Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
                 json_response(200, &json!({ "status": "ok" }))
             }
-            Api::Own => admin::handle(&self.tables, request).await.unwrap_or_else(|error| error.to_rest()),
+            Api::Own => admin::handle(&self.tables, &self.tiers, request)
+                .await
+                .unwrap_or_else(|error| error.to_rest()),
             Api::Unknown => {
                 Error::not_implemented("the service that the request is signed for").to_s3tables()
             }

@@ -5,9 +5,10 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate of the workspace, with the others that it may use.
-const LAYERS: [(&str, &str); 10] = [
+const LAYERS: [(&str, &str); 11] = [
     ("meta", ""),
     ("store", "meta"),
+    ("tiers", "meta store"),
     ("auth", "meta"),
     ("s3", "meta store auth"),
     ("files", ""),
@@ -19,8 +20,13 @@ const LAYERS: [(&str, &str); 10] = [
 ];
 
 /// Wire libraries, with the crates that may use them.
-const WIRE: [(&str, &str); 5] =
-    [("s3s", "s3"), ("quick-xml", "s3"), ("reqwest", "s3"), ("hyper", ""), ("http", "s3 auth tables-http")];
+const WIRE: [(&str, &str); 5] = [
+    ("s3s", "s3"),
+    ("quick-xml", "s3"),
+    ("reqwest", "s3 tiers"),
+    ("hyper", ""),
+    ("http", "s3 auth tables-http"),
+];
 
 #[test]
 fn every_dependency_is_on_an_allowed_edge() {

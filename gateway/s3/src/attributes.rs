@@ -46,7 +46,7 @@ pub async fn get(call: &Call) -> Result<Response> {
             "Checksum" => xml.nest(name, |xml| _ = xml.checksum(checksum).checksum_kind(checksum)),
             "ObjectParts" if parts.is_empty() => continue,
             "ObjectParts" => xml.nest(name, |xml| write_parts(xml, parts, after, limit)),
-            "StorageClass" => xml.field(name, "STANDARD"),
+            "StorageClass" => xml.field(name, summary.storage().class.name()),
             _ => xml.field(name, summary.size),
         };
     }

@@ -49,6 +49,10 @@ impl Found {
         let data_key =
             encryption::open_key(call, object.detail.encryption.as_ref(), encryption::SOURCE_CUSTOMER)
                 .await?;
+        if object.summary.storage().is_archived() {
+            return Err(StoreError::Archived.into());
+        }
+        call.store().note_read(&bucket, key, &object);
         Ok(Self { bucket, key: key.into(), version, object, data_key })
     }
 

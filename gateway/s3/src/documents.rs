@@ -15,7 +15,10 @@ use crate::call::Call;
 use crate::checksums::Claims;
 use crate::error::{Error, Result};
 use crate::reply::Response;
-use crate::{acl, bucket_settings as settings, buckets, cors, delete, lock, notifications, operations, tags};
+use crate::{
+    acl, bucket_settings as settings, buckets, cors, delete, lifecycle, lock, notifications, operations,
+    tags, tiering,
+};
 
 /// Room for a thousand of the longest keys, or ten thousand parts.
 pub const MAX_LIST_BYTES: usize = 8 << 20;
@@ -27,6 +30,12 @@ pub async fn read(body: &mut RequestBody, claims: &Claims, limit: usize) -> Resu
     let checksums: Vec<_> = claims.algorithm.iter().map(|algorithm| algorithm.digest(&document)).collect();
     claims.verify(Some(body), &Algorithm::Md5.digest(&document).digest, &checksums)?;
     Ok(document)
+}
+
+/// Reads a document that s3s does not serve.
+pub async fn parse<T: serde::de::DeserializeOwned>(call: &Call, body: &mut RequestBody) -> Result<T> {
+    let document = read(body, &Claims::of(call)?, MAX_DOCUMENT_BYTES).await?;
+    quick_xml::de::from_reader(&*document).map_err(|error| Error::malformed_xml(error.to_string()))
 }
 
 /// s3s drops CDATA sections silently, which would turn one key into another.
@@ -68,9 +77,10 @@ pub async fn serve(service: &S3Service, call: &Call, body: &mut RequestBody) -> 
         (_, "") => "/bucket",
         _ => "/bucket/key",
     };
+    let id = if subresource == Some("intelligent-tiering") && call.query.has("id") { "&id=id" } else { "" };
     let request = http::Request::builder()
         .method(Method::clone(&call.method))
-        .uri(format!("{path}?{}", subresource.unwrap_or_default()))
+        .uri(format!("{path}?{}{id}", subresource.unwrap_or_default()))
         .header("content-length", document.len())
         .extension(Arc::new(Call { document: document.clone(), ..call.clone() }))
         .body(Body::from(document));
@@ -170,6 +180,21 @@ operations! {
     put_object_retention(PutObjectRetentionInput) -> PutObjectRetentionOutput = lock::put_retention;
     get_object_legal_hold(GetObjectLegalHoldInput) -> GetObjectLegalHoldOutput = lock::get_legal_hold;
     put_object_legal_hold(PutObjectLegalHoldInput) -> PutObjectLegalHoldOutput = lock::put_legal_hold;
+
+    get_bucket_lifecycle_configuration(GetBucketLifecycleConfigurationInput)
+        -> GetBucketLifecycleConfigurationOutput = lifecycle::get;
+    put_bucket_lifecycle_configuration(PutBucketLifecycleConfigurationInput)
+        -> PutBucketLifecycleConfigurationOutput = lifecycle::put;
+    delete_bucket_lifecycle(DeleteBucketLifecycleInput) -> DeleteBucketLifecycleOutput = lifecycle::delete;
+
+    get_bucket_intelligent_tiering_configuration(GetBucketIntelligentTieringConfigurationInput)
+        -> GetBucketIntelligentTieringConfigurationOutput = tiering::get;
+    list_bucket_intelligent_tiering_configurations(ListBucketIntelligentTieringConfigurationsInput)
+        -> ListBucketIntelligentTieringConfigurationsOutput = tiering::list;
+    put_bucket_intelligent_tiering_configuration(PutBucketIntelligentTieringConfigurationInput)
+        -> PutBucketIntelligentTieringConfigurationOutput = tiering::put;
+    delete_bucket_intelligent_tiering_configuration(DeleteBucketIntelligentTieringConfigurationInput)
+        -> DeleteBucketIntelligentTieringConfigurationOutput = tiering::delete;
 
     get_bucket_notification_configuration(GetBucketNotificationConfigurationInput)
         -> GetBucketNotificationConfigurationOutput = notifications::get;

@@ -20,7 +20,7 @@ use crate::operations::{self, Operation};
 use crate::reply::{Response, SetHeader};
 use crate::{
     TableFolders, Webhook, attributes, buckets, copy, cors, delete, documents, get, list, multipart, post,
-    put,
+    put, restore, tiering,
 };
 
 const CACHED_POLICIES: usize = 1024;
@@ -171,6 +171,8 @@ impl S3Front {
             Operation::ListParts => Box::pin(multipart::list_parts(call)).await,
             Operation::ListUploads => Box::pin(list::uploads(call)).await,
             Operation::ListVersions => Box::pin(list::versions(call)).await,
+            Operation::RestoreObject => Box::pin(restore::object(call, body)).await,
+            Operation::DefaultClass => Box::pin(tiering::default_class(call, body)).await,
             Operation::HeadBucket => buckets::head(call),
             Operation::AccountDocument | Operation::Document => {
                 Box::pin(documents::serve(&self.documents, call, body)).await

@@ -15,7 +15,7 @@ use crate::call::{Call, shown_version};
 use crate::conditions::{self, Verdict};
 use crate::error::{Error, Result};
 use crate::reply::{Response, SetHeader, http_time, quoted, respond};
-use crate::{checksums, encryption, lock, write};
+use crate::{checksums, encryption, lifecycle, lock, restore, write};
 
 /// The bytes that a request selects, and their checksum if one is stored for exactly them.
 struct Selection<'a> {
@@ -111,6 +111,13 @@ pub async fn object(call: &Call) -> Result<Response> {
         Verdict::Proceed => {}
     }
 
+    if call.method != Method::HEAD && summary.storage().is_archived() {
+        return Err(StoreError::Archived.into());
+    }
+    restore::describe(&mut headers, summary.storage());
+    if !call.query.has("versionId") {
+        lifecycle::describe_expiry(call, &mut headers, &object);
+    }
     let Selection { range, is_partial, checksum } = select(call, &object)?;
     headers.entry("content-type").or_insert(HeaderValue::from_static("binary/octet-stream"));
     headers.insert("accept-ranges", HeaderValue::from_static("bytes"));
@@ -146,6 +153,7 @@ async fn content(call: &Call, object: &Object, range: Range<u64>, key: Option<Da
     let length = range.end - range.start;
     let mut pieces = call.store().read(object, range, key);
     let first = pieces.try_next().await?.unwrap_or_default();
+    call.store().note_read(call.bucket()?, &call.key, object);
     if first.len() as u64 == length {
         return Ok(first.into());
     }

@@ -68,6 +68,7 @@ impl<'a> Owners<'a> {
 struct Page<'a> {
     query: ListQuery<'a>,
     escapes: bool,
+    shows_restores: bool,
 }
 
 impl<'a> Page<'a> {
@@ -79,7 +80,14 @@ impl<'a> Page<'a> {
             encoding => encoding.is_some(),
         };
         let (prefix, delimiter) = (call.parameter("prefix"), call.parameter("delimiter"));
-        Ok(Self { query: ListQuery { prefix, delimiter, after, limit: page_size(call, limit)? }, escapes })
+        let shows_restores = call
+            .header("x-amz-optional-object-attributes")
+            .is_some_and(|names| names.contains("RestoreStatus"));
+        Ok(Self {
+            query: ListQuery { prefix, delimiter, after, limit: page_size(call, limit)? },
+            escapes,
+            shows_restores,
+        })
     }
 
     fn name<'n>(&self, name: &'n str) -> Cow<'n, str> {
@@ -108,7 +116,10 @@ impl<'a> Page<'a> {
             xml.field("ETag", format_args!("\"{}\"", object.etag));
             xml.optional("ChecksumAlgorithm", checksum.map(|checksum| checksum.algorithm.name()))
                 .checksum_kind(checksum);
-            xml.field("Size", object.size).field("StorageClass", "STANDARD");
+            xml.field("Size", object.size).field("StorageClass", object.storage().class.name());
+            if let Some(restore) = object.storage().restore.filter(|_| self.shows_restores) {
+                xml.restore_status(restore);
+            }
         }
         owners.into_iter().for_each(|owners| owners.write_owner(xml, &object.owner));
     }

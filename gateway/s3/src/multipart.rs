@@ -16,10 +16,11 @@ use crate::checksums::{self, Claims};
 use crate::error::{Error, Result};
 use crate::list::{Owners, page_size};
 use crate::reply::{Response, SetHeader, Xml, modified_time, quoted, respond};
-use crate::{conditions, documents, encryption, get, put, write};
+use crate::{conditions, documents, encryption, get, lifecycle, put, write};
 
 pub async fn create(call: &Call) -> Result<Response> {
-    let (bucket, write) = (call.bucket()?, write::prepare(call, EventKind::CompleteUpload).await?);
+    let (bucket, mut write) = (call.bucket()?, write::prepare(call, EventKind::CompleteUpload).await?);
+    write.attributes.class = Some(call.store().class_for(bucket, &call.key, &write).await?);
     let algorithm = call.header("x-amz-checksum-algorithm").map(checksums::algorithm).transpose()?;
     let can_compose = algorithm.is_some_and(|algorithm| algorithm != nunatak_store::Algorithm::Crc64Nvme);
     let is_composite = match call.header("x-amz-checksum-type") {
@@ -43,6 +44,7 @@ pub async fn create(call: &Call) -> Result<Response> {
 
     let (mut headers, mut xml) = (HeaderMap::new(), Xml::new("InitiateMultipartUploadResult"));
     encryption::describe(call, &mut headers, upload.plan.encryption.as_ref());
+    lifecycle::describe_abortion(call, &mut headers, &upload);
     if let Some(algorithm) = algorithm {
         headers.set("x-amz-checksum-algorithm", algorithm.name());
         headers.set("x-amz-checksum-type", checksums::kind(is_composite));
@@ -213,8 +215,8 @@ pub async fn abort(call: &Call) -> Result<Response> {
 
 impl Xml {
     pub fn upload(&mut self, upload: &Upload, owners: &Owners<'_>) -> &mut Self {
-        let NewUpload { initiator, owner, algorithm, is_composite, .. } = &upload.plan;
-        self.field("UploadId", upload.id).field("StorageClass", "STANDARD");
+        let NewUpload { initiator, owner, algorithm, is_composite, attributes, .. } = &upload.plan;
+        self.field("UploadId", upload.id).field("StorageClass", attributes.class.unwrap_or_default().name());
         owners.write(self, "Initiator", initiator);
         owners.write_owner(self, owner);
         self.optional("ChecksumAlgorithm", algorithm.map(|algorithm| algorithm.name()));
@@ -243,5 +245,7 @@ pub async fn list_parts(call: &Call) -> Result<Response> {
             xml.checksum(upload.plan.algorithm.and_then(|algorithm| part.checksum(algorithm)));
         });
     }
-    Ok(xml.ok(HeaderMap::new()))
+    let mut headers = HeaderMap::new();
+    lifecycle::describe_abortion(call, &mut headers, &upload);
+    Ok(xml.ok(headers))
 }

@@ -23,6 +23,8 @@ pub enum Operation {
     ListObjects,
     ListVersions,
     HeadBucket,
+    RestoreObject,
+    DefaultClass,
     /// Served through s3s, without an existing bucket.
     AccountDocument,
     /// Served through s3s.
@@ -33,6 +35,8 @@ const BUCKET_DOCUMENTS: &[&str] = &[
     "acl",
     "cors",
     "encryption",
+    "intelligent-tiering",
+    "lifecycle",
     "location",
     "notification",
     "object-lock",
@@ -44,10 +48,11 @@ const BUCKET_DOCUMENTS: &[&str] = &[
     "versioning",
 ];
 const OBJECT_DOCUMENTS: &[&str] = &["acl", "legal-hold", "retention", "tagging"];
-const OTHER_SUBRESOURCES: &[&str] = &["attributes", "delete", "uploadId", "uploads", "versions"];
-const NOT_BUILT: &str = "abac accelerate analytics annotation default-storage-class events intelligent-tiering \
-    inventory lifecycle logging metadataAnnotationTable metadataConfiguration metadataInventoryTable \
-    metadataJournalTable metadataTable metrics part renameObject replication requestPayment restore select \
+const OTHER_SUBRESOURCES: &[&str] =
+    &["attributes", "default-storage-class", "delete", "restore", "uploadId", "uploads", "versions"];
+const NOT_BUILT: &str = "abac accelerate analytics annotation events \
+    inventory logging metadataAnnotationTable metadataConfiguration metadataInventoryTable \
+    metadataJournalTable metadataTable metrics part renameObject replication requestPayment select \
     session torrent website";
 
 /// Headers that ask for something that is not built, and would change the result if it were ignored.
@@ -107,6 +112,8 @@ pub fn resolve(
             ("POST", None) => Some(PostObject),
             ("GET", Some("versions")) => Some(ListVersions),
             ("GET", Some("uploads")) => Some(ListUploads),
+            ("GET" | "PUT", Some("default-storage-class")) => Some(DefaultClass),
+            ("DELETE", Some("intelligent-tiering" | "lifecycle")) => Some(Document),
             ("DELETE", None) | ("POST", Some("delete")) => Some(Document),
             ("PUT", Some("location" | "policyStatus")) => None,
             ("GET" | "PUT", _) if is_one_of(BUCKET_DOCUMENTS) => Some(Document),
@@ -124,6 +131,7 @@ pub fn resolve(
         ("PUT", None) => Some(if copies { CopyObject } else { PutObject }),
         ("PUT", Some("encryption")) => return Err(Error::not_implemented("UpdateObjectEncryption")),
         ("DELETE", None) => Some(DeleteObject),
+        ("POST", Some("restore")) => Some(RestoreObject),
         ("POST", Some("uploads")) => Some(CreateUpload),
         ("PUT", Some("uploadId")) => Some(if copies { UploadPartCopy } else { UploadPart }),
         ("POST", Some("uploadId")) => Some(CompleteUpload),

@@ -10,7 +10,7 @@ use crate::call::{Call, set_new_version};
 use crate::checksums::{self, Claims};
 use crate::error::{Error, Result};
 use crate::reply::{Response, SetHeader, quoted, respond};
-use crate::{encryption, write};
+use crate::{encryption, lifecycle, write};
 
 fn declared_length(call: &Call) -> Result<Option<u64>> {
     let length =
@@ -56,6 +56,7 @@ pub async fn receive(
 pub fn created(call: &Call, object: &Object) -> HeaderMap {
     let mut headers = HeaderMap::new();
     set_new_version(&mut headers, object.summary.version_id());
+    lifecycle::describe_expiry(call, &mut headers, object);
     encryption::describe(call, &mut headers, object.detail.encryption.as_ref());
     headers
 }

@@ -50,8 +50,11 @@ pub fn modified_time(time: Millis) -> String {
     iso_time(time - time % 1000)
 }
 
+/// The last moment that dates in headers and documents can name.
+const LATEST_TIME: Millis = 253_402_300_799_999;
+
 fn system_time(time: Millis) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_millis(time.max(0) as u64)
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time.clamp(0, LATEST_TIME) as u64)
 }
 
 pub fn http_time(time: Millis) -> httpdate::HttpDate {

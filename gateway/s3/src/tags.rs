@@ -10,12 +10,12 @@ use crate::bucket_settings::missing;
 use crate::call::{Call, shown_version};
 use crate::error::{Error, Result};
 
-const MAX_OBJECT_TAGS: usize = 10;
+pub const MAX_OBJECT_TAGS: usize = 10;
 const MAX_BUCKET_TAGS: usize = 50;
 
 type Tags = BTreeMap<String, String>;
 
-fn validate(pairs: impl Iterator<Item = (String, String)>, most: usize) -> Result<Tags> {
+pub fn validate(pairs: impl Iterator<Item = (String, String)>, most: usize) -> Result<Tags> {
     let invalid = |cause: String| Error::new(400, "InvalidTag", cause);
     let mut tags = Tags::new();
     for (key, value) in pairs {
@@ -71,7 +71,7 @@ pub fn pairs(tagging: Tagging) -> impl Iterator<Item = (String, String)> {
     tagging.tag_set.into_iter().map(|tag| (tag.key.unwrap_or_default(), tag.value.unwrap_or_default()))
 }
 
-fn render(tags: Tags) -> Vec<Tag> {
+pub fn render(tags: Tags) -> Vec<Tag> {
     tags.into_iter().map(|(key, value)| Tag { key: Some(key), value: Some(value) }).collect()
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use nunatak_store::config::Ownership;
 use nunatak_store::limits::MAX_KEY_BYTES;
-use nunatak_store::{Attributes, EventKind, StoreError, Write};
+use nunatak_store::{Attributes, EventKind, StorageClass, StoreError, Write};
 
 use crate::access::{Subject, acls_are_disabled};
 use crate::call::Call;
@@ -67,16 +67,12 @@ fn stored_headers(call: &Call) -> Result<BTreeMap<String, String>> {
     Ok(headers)
 }
 
-fn check_storage_class(call: &Call) -> Result<()> {
-    const COLDER: &str =
-        "REDUCED_REDUNDANCY STANDARD_IA ONEZONE_IA INTELLIGENT_TIERING GLACIER GLACIER_IR DEEP_ARCHIVE";
-    match call.header("x-amz-storage-class") {
-        None | Some("" | "STANDARD") => Ok(()),
-        Some(class) if COLDER.split(' ').any(|known| known == class) => {
-            Err(Error::not_implemented(format_args!("the storage class {class}")))
-        }
-        Some(class) => Err(Error::new(400, "InvalidStorageClass", format!("{class} is not a storage class"))),
-    }
+fn storage_class(call: &Call) -> Result<Option<StorageClass>> {
+    let Some(name) = call.header("x-amz-storage-class").filter(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
+    let unknown = || Error::new(400, "InvalidStorageClass", format!("{name} is not a storage class"));
+    StorageClass::parse(name).map(Some).ok_or_else(unknown)
 }
 
 /// Authorizes the write and describes it.
@@ -95,7 +91,8 @@ pub async fn prepare_with_tags(
     if call.key.len() > MAX_KEY_BYTES {
         return Err(StoreError::KeyTooLong.into());
     }
-    check_storage_class(call)?;
+    bucket.require_writable()?;
+    let class = storage_class(call)?;
 
     let hands_over = call.header("x-amz-acl") == Some("bucket-owner-full-control");
     let owner = match (bucket.config.ownership, call.caller.account()) {
@@ -124,7 +121,7 @@ pub async fn prepare_with_tags(
     }
     Ok(Write {
         owner: owner.into(),
-        attributes: Attributes { headers: stored_headers(call)?, tags, acl, retention, legal_hold },
+        attributes: Attributes { headers: stored_headers(call)?, tags, acl, retention, legal_hold, class },
         conditions: conditions::for_write(call),
         event,
         origin: call.origin(),

@@ -138,6 +138,7 @@ impl Catalog {
                 policy: None,
                 tags: Default::default(),
                 encryption: None,
+                storage_class: None,
                 glue: Default::default(),
             };
             edit(&mut table);
@@ -145,6 +146,9 @@ impl Catalog {
             let home = Location::parse(&table.location)?;
             if table.encryption.is_none() && home.is_assigned_in(&name.bucket) {
                 table.encryption.clone_from(&self.bucket_of(&home).await?.config.encryption);
+            }
+            if table.storage_class.is_none() {
+                table.storage_class = Some(self.bucket_of(&home).await?.config.default_class);
             }
             if let Some(metadata) = &metadata {
                 let (pin, named) = (

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use nunatak_files::{DataFile, FileContent, ManifestContent, ManifestFile, Metrics, Status};
 use nunatak_meta::{MetaError, Txn, record};
-use nunatak_store::{Bucket, LiveFiles, Object, Pin, StoreError};
+use nunatak_store::{Bucket, LiveFiles, Object, Pin, StorageClass, StoreError};
 use nunatak_table_metadata::{Snapshot, TableMetadata};
 
 use crate::{
@@ -249,6 +249,10 @@ impl Catalog {
                         bucket.name
                     ))
                 }
+                StoreError::Archived => CatalogError::Invalid(format!(
+                    "the file s3://{}/{key} is archived; restore it and copy it to a warmer class",
+                    bucket.name
+                )),
                 error => error.into(),
             })
         };
@@ -282,6 +286,19 @@ impl Catalog {
 
 #[async_trait]
 impl LiveFiles for Catalog {
+    async fn class_of(&self, bucket: &str, key: &str) -> Result<Option<StorageClass>, StoreError> {
+        let folder =
+            Location { bucket: bucket.into(), key: key.split('/').next().unwrap_or_default().into() };
+        if !folder.is_assigned_in(bucket) {
+            return Ok(None);
+        }
+        match self.table_at(&folder).await {
+            Ok(table) => Ok(table.map(|table| table.storage_class.unwrap_or_default())),
+            Err(CatalogError::Store(error)) => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
     async fn holder(&self, pin: Pin, bucket: &str, key: &str) -> Result<Option<String>, StoreError> {
         self.holder_of(pin, &Location { bucket: bucket.into(), key: key.into() }).await.map_err(|error| {
             match error {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, Millis, Txn};
-use nunatak_store::KeySource;
+use nunatak_store::{KeySource, StorageClass};
 use nunatak_table_metadata::TableMetadata;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,9 @@ pub struct Table {
     /// For the files in its assigned folder, in place of the bucket's default.
     #[serde(default)]
     pub encryption: Option<KeySource>,
+    /// For the data files in its assigned folder. `None` is the standard class.
+    #[serde(default)]
+    pub storage_class: Option<StorageClass>,
     /// What Glue clients said about the table beyond its metadata location.
     #[serde(default)]
     pub glue: serde_json::Map<String, serde_json::Value>,

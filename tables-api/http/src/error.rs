@@ -121,7 +121,8 @@ impl From<StoreError> for Error {
                 Kind::Invalid
             }
             StoreError::KmsKeyExists(_) => Kind::Exists,
-            StoreError::Locked(_) => Kind::Forbidden,
+            StoreError::Locked(_) | StoreError::ReadOnly => Kind::Forbidden,
+            StoreError::PlaceDown(_) => Kind::Unavailable,
             StoreError::Meta(MetaError::Unavailable(_) | MetaError::Conflict) => Kind::Unavailable,
             _ => Kind::Internal,
         };

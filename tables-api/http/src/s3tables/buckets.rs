@@ -5,7 +5,7 @@ use nunatak_catalog::{Namespace, TableBucket};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{levels, ok, paging, require_plain_name, require_standard_class, settings};
+use super::{levels, ok, paging, require_plain_name, settings, storage_class};
 use crate::call::{iso_time, no_content, page_token};
 use crate::{Call, Response, Result};
 
@@ -27,8 +27,14 @@ pub async fn create(call: &Call<'_>) -> Result<Response> {
     if !tags.is_empty() {
         call.require_in_account("TagResource", name)?;
     }
-    require_standard_class(&body)?;
+    let class = storage_class::requested(&body)?;
+    if class.is_some() {
+        call.require_in_account("PutTableBucketStorageClass", name)?;
+    }
     call.catalog().create_bucket(name, account, settings::requested_encryption(call).await?, tags).await?;
+    if let Some(class) = class {
+        storage_class::set_default(call, name, class).await?;
+    }
     ok(json!({ "arn": call.arn(account, name) }))
 }
 

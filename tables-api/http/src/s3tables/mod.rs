@@ -4,6 +4,7 @@ mod buckets;
 mod maintenance;
 mod new_table;
 mod settings;
+mod storage_class;
 mod tables;
 
 use nunatak_catalog::{TableBucket, TableName};
@@ -48,6 +49,8 @@ async fn route(call: &Call<'_>) -> Result<Response> {
         (_, "buckets", ["policy"]) => return settings::policy(call, method, bucket, None).await,
         (_, "buckets", ["encryption"]) => return settings::bucket_encryption(call, method, bucket).await,
         (_, "buckets", ["metrics"]) => return settings::metrics(call, method, bucket).await,
+        ("GET", "buckets", ["storage-class"]) => return storage_class::get_of_bucket(call, bucket).await,
+        ("PUT", "buckets", ["storage-class"]) => return storage_class::put_of_bucket(call, bucket).await,
         ("PUT", "namespaces", []) => return buckets::create_namespace(call, bucket).await,
         ("GET", "namespaces", []) => return buckets::list_namespaces(call, bucket).await,
         ("GET", "namespaces", [name]) => return buckets::get_namespace(call, bucket, name).await,
@@ -64,6 +67,7 @@ async fn route(call: &Call<'_>) -> Result<Response> {
         ("DELETE", []) => tables::delete(call, bucket, name).await,
         (_, ["policy"]) => settings::policy(call, method, bucket, Some(name)).await,
         ("GET", ["encryption"]) => settings::table_encryption(call, bucket, name).await,
+        ("GET", ["storage-class"]) => storage_class::get_of_table(call, bucket, name).await,
         ("PUT", ["rename"]) => tables::rename(call, bucket, name).await,
         ("GET", ["metadata-location"]) => tables::get_metadata_location(call, bucket, name).await,
         ("PUT", ["metadata-location"]) => tables::update_metadata_location(call, bucket, name).await,
@@ -122,11 +126,4 @@ fn paging(call: &Call<'_>, size: &str) -> Result<(Option<Vec<u8>>, usize)> {
 fn ok(mut reply: Value) -> Result<Response> {
     reply.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     crate::call::ok(&reply)
-}
-
-fn require_standard_class(body: &Value) -> Result<()> {
-    match body["storageClassConfiguration"]["storageClass"].as_str() {
-        None | Some("STANDARD") => Ok(()),
-        Some(class) => Err(Error::not_implemented(format_args!("the storage class {class}"))),
-    }
 }

@@ -7,7 +7,7 @@ use nunatak_catalog::{Origin, Table, TableBucket};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ok, require_plain_name, require_standard_class, settings, table_name};
+use super::{ok, require_plain_name, settings, storage_class, table_name};
 use crate::access::Subject;
 use crate::{Call, Error, Response, Result};
 
@@ -75,7 +75,7 @@ pub async fn create(call: &Call<'_>, bucket: &TableBucket, namespace: &str) -> R
     let name = table_name(call, bucket, namespace, body["name"].as_str().unwrap_or_default()).await;
     call.require_to_create(bucket, &name)?;
     require_plain_name(&name.name)?;
-    require_standard_class(&body)?;
+    let class = storage_class::requested(&body)?;
     let (tags, encryption) = (settings::requested_tags(call)?, settings::requested_encryption(call).await?);
     if !tags.is_empty() {
         call.require(
@@ -92,7 +92,9 @@ pub async fn create(call: &Call<'_>, bucket: &TableBucket, namespace: &str) -> R
             catalog.stage_table(&name, new_table(&metadata["iceberg"])?, None, &*call.rights).await?,
         )),
     };
-    let edit = |table: &mut Table| (table.tags, table.encryption) = (tags.clone(), encryption.clone());
+    let edit = |table: &mut Table| {
+        (table.tags, table.encryption, table.storage_class) = (tags.clone(), encryption.clone(), class);
+    };
     let table = catalog.create_table(&name, origin, &edit, &*call.rights).await?;
     ok(json!({ "tableARN": call.table_arn(bucket, table.id), "versionToken": table.token }))
 }

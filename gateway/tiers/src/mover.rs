@@ -1,0 +1,115 @@
+//! Moving bodies into one tier, and deleting the copies there that nothing needs.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::future::join_all;
+use nunatak_meta::Millis;
+use nunatak_store::{Blocks, Discard, Move, QueuedMove, Result, StoreError, Tier};
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use crate::segment::Segment;
+use crate::{Tiers, marker};
+
+/// Moves or deletes in flight at once on one tier. They share syncs.
+const BATCH: usize = 64;
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// While clients read, encoding rests this many times as long as it works.
+const REST_FACTOR: u32 = 9;
+
+/// The turn to encode, with the count of clients' reads at the end of the last one.
+#[derive(Default)]
+pub struct Pace(Mutex<u64>);
+
+impl Tiers {
+    /// Tries one batch of the moves into `tier` that were queued from `since` on. Returns the time of the last.
+    pub async fn move_into(&self, tier: Tier, since: Millis) -> Result<Option<Millis>> {
+        let batch = self.store.queued_moves(tier, since, BATCH).await?;
+        let Some(last) = batch.last().map(|(time, _)| *time) else { return Ok(None) };
+        marker::probe(&self.store, self.places.of(tier)).await?;
+        let mut moves = Vec::new();
+        for (_, queued) in &batch {
+            moves.push(self.move_or_postpone(queued, tier));
+        }
+        join_all(moves).await.into_iter().collect::<Result<Vec<()>>>()?;
+        Ok(Some(last))
+    }
+
+    async fn move_or_postpone(&self, queued: &QueuedMove, to: Tier) -> Result<()> {
+        let from = self.store.source_tier(queued).await?;
+        // Waiting for a source that is down would hold up the moves behind this one.
+        if from == to || !self.places.of(from).is_down() {
+            match self.try_move(queued).await {
+                Ok(()) => return Ok(()),
+                Err(StoreError::PlaceDown(_)) => {}
+                Err(error) => tracing::warn!(%error, to = to.name(), "a move failed and will be tried again"),
+            }
+        }
+        self.store.dequeue(queued, Some(RETRY_PAUSE)).await
+    }
+
+    async fn try_move(&self, queued: &QueuedMove) -> Result<()> {
+        let Some(moving) = self.store.begin_move(queued).await? else { return Ok(()) };
+        let outcome = self.copy_and_switch(queued, &moving).await;
+        if matches!(outcome, Ok(true)) {
+            self.places.counters.count_move(moving.target.tier, moving.target.size);
+        } else {
+            self.store.abandon(&moving).await?;
+        }
+        outcome.map(drop)
+    }
+
+    async fn copy_and_switch(&self, queued: &QueuedMove, moving: &Move) -> Result<bool> {
+        let (target, mut stored_bytes) = (moving.target, 0);
+        let (place, compresses) = (self.places.of(target.tier), self.settings.of(target.tier).compresses);
+        for segment in Segment::all(target) {
+            let _room = place.transit.acquire_many(segment.whole().len() as u32).await;
+            if place.is_down() {
+                return Err(place.mark_down(&"an earlier call failed"));
+            }
+            let blocks = self.store.blocks_to_move(moving, segment.blocks()).await?;
+            let stored = self.encode(segment, blocks, compresses).await?;
+            stored_bytes += stored.len() as u64;
+            place.write(target, segment, stored).await?;
+        }
+        self.store.switch(queued, moving, stored_bytes).await
+    }
+
+    /// The result is decoded again, since the source is about to be deleted on its word.
+    async fn encode(&self, segment: Segment, blocks: Blocks, compresses: bool) -> Result<Bytes> {
+        let mut reads = self.pace.0.lock().await;
+        let work = move || {
+            let started = Instant::now();
+            let stored = segment.encode(&blocks, compresses);
+            let is_faithful = segment.decode_whole(&stored).is_some_and(|decoded| decoded == blocks);
+            (is_faithful.then_some(stored), started.elapsed())
+        };
+        let (stored, took) = spawn_blocking(work).await?;
+        if *reads != self.store.read_count() {
+            tokio::time::sleep(took * REST_FACTOR).await;
+        }
+        *reads = self.store.read_count();
+        stored.ok_or_else(|| StoreError::Damaged("a segment does not decode to what was encoded".into()))
+    }
+
+    /// Deletes one batch of the copies on `tier` whose grace is over. Returns whether there were any.
+    pub async fn clear(&self, tier: Tier) -> Result<bool> {
+        let batch = self.store.due_discards(tier, self.settings.grace, BATCH).await?;
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        marker::probe(&self.store, self.places.of(tier)).await?;
+        let mut deletes = Vec::new();
+        for discard in &batch {
+            deletes.push(self.delete(discard));
+        }
+        join_all(deletes).await.into_iter().collect::<Result<Vec<()>>>()?;
+        Ok(true)
+    }
+
+    async fn delete(&self, discard: &Discard) -> Result<()> {
+        self.places.of(discard.placement.tier).delete(discard.placement).await?;
+        self.store.forget(discard).await
+    }
+}
