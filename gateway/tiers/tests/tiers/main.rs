@@ -1,1 +1,4 @@
-
+mod aging;
+mod flaky;
+mod moves;
+mod rig;
