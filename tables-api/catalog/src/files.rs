@@ -272,11 +272,11 @@ impl Files {
         Ok(())
     }
 
-    /// Deletes what `path` names unless a table can reach it or a lock holds it. Returns whether anything went.
+    /// Deletes what `path` names unless a table, a lock or a mount keeps it. Returns whether anything went.
     pub async fn delete(&self, path: &str) -> Result<bool> {
         let Some(file) = self.find_all(path).await?.into_iter().next() else { return Ok(false) };
         match self.store.delete(&file.bucket, &file.location.key, &DeleteRequest::default()).await {
-            Err(StoreError::LiveFile(_) | StoreError::Locked(_)) => Ok(false),
+            Err(StoreError::LiveFile(_) | StoreError::Locked(_) | StoreError::ReadOnly) => Ok(false),
             outcome => Ok(outcome.map(|_| true)?),
         }
     }

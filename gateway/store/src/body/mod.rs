@@ -19,7 +19,7 @@ use minicbor::{Decode, Encode};
 use nunatak_meta::{Env, Meta, MetaError, Txn, record};
 use parking_lot::Mutex;
 
-pub use blocks::{BLOCK_BYTES, Blocks, CRC_BYTES};
+pub use blocks::{Blocks, CRC_BYTES};
 pub use placement::{ColdBytes, Placement};
 pub use reader::BodyStream;
 pub use writer::{BodyWriter, Content};
