@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 
 from harness.protocols import object_at
@@ -184,6 +185,60 @@ def test_partition_values_and_paths_that_pyiceberg_wrote_are_erased(lake):
     append(theirs, [other(3), victim(4)])
     erase(Table(lake), lambda: traces(lake.s3, lake.name, MARKER))
     assert ids_of(theirs) == [1, 3]
+
+
+def test_older_metadata_files_are_erased_after_their_snapshots_have_expired(lake, create, search):
+    properties = {"history.expire.max-snapshot-age-ms": "1", "write.summary.partition-limit": "10"}
+    table = create(properties=properties)
+    table.partition_by(email="identity")
+    theirs = lake.catalog.load_table("sales.events")
+    append(theirs, [other(1), victim(2)])
+    theirs.delete(EMAIL)
+    append(theirs, [other(3)])
+    table.maintain()
+    assert any(path.endswith(".metadata.json") for path in search())
+    erase(table, search, EMAIL)
+    assert table.ids() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "later_spec", [{"email": "identity"}, {"email": "truncate[2]"}], ids=["same", "changed"]
+)
+def test_partition_values_of_a_commit_that_was_never_sent_are_erased(lake, create, search, later_spec):
+    table = create()
+    table.partition_by(email="identity")
+    theirs = lake.catalog.load_table("sales.events")
+    append(theirs, [other(1)])
+    theirs.transaction().append(pa.Table.from_pylist([victim(2)], theirs.schema().as_arrow()))
+    table.partition_by(**later_spec)
+    erase(table, search, EMAIL)
+    assert table.ids() == [1]
+
+
+def test_a_key_that_deleted_a_matching_row_is_erased_with_it(create, search):
+    table = create()
+    table.append([other(1), victim(2)])
+    table.delete_keys({"email": MARKER})
+    erase(table, search, USER)
+    assert table.ids() == [1]
+
+
+def test_a_column_that_an_equality_delete_lacks_brings_no_row_back(create):
+    table = create()
+    table.append([other(1), other(2)])
+    table.append([other(3), other(4) | {"user_id": None}])
+    table.delete_keys({"id": 1})
+    assert table.command("erase", "--where", "user_id IS NULL")["rows"] == 1
+    assert table.ids() == [2, 3]
+
+
+def test_a_table_in_format_1_is_erased(lake, create, search):
+    create(version=1)
+    theirs = lake.catalog.load_table("sales.events")
+    append(theirs, [other(1), victim(2)])
+    append(theirs, [other(3)])
+    assert Table(lake).command("erase", "--where", USER)["complete"]
+    assert (ids_of(theirs), search()) == ([1, 3], set())
 
 
 def test_a_dry_run_counts_and_changes_nothing(create, search):

@@ -82,8 +82,9 @@ def test_an_upload_without_a_read_or_a_read_without_an_upload_holds_nothing(lake
     assert appended.ids() == [0, 1, 2, 3, 4, 5]
 
 
-def test_a_staging_branch_can_be_fast_forwarded_and_then_holds_nothing(lake_with):
-    table = table_that_is_due(lake_with(quiet="50ms"))
+@pytest.mark.parametrize(("day", "dropped"), [(86_400, True), (864, False)], ids=["dropped", "kept"])
+def test_a_staging_branch_is_fast_forwarded_and_holds_on_for_five_minutes_if_kept(lake_with, day, dropped):
+    table = table_that_is_due(lake_with(quiet="50ms", day=day))
     base = table.load().refs["main"]
     table.set_ref("staging", base)
     release(table)
@@ -92,6 +93,8 @@ def test_a_staging_branch_can_be_fast_forwarded_and_then_holds_nothing(lake_with
     requirement = {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": base}
     forward = {"action": "set-snapshot-ref", "ref-name": "main", "type": "branch", "snapshot-id": staged}
     assert table.send({"requirements": [requirement], "updates": [forward]})
+    if dropped:
+        table.remove_ref("staging")
     wait(is_compacted, table)
     assert table.ids() == [0, 1, 2, 3, 4, 5]
 

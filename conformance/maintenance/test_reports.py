@@ -44,9 +44,8 @@ def test_a_dry_run_says_what_would_happen_and_changes_nothing(lake):
     before = state()
     report = table.command("maintain", "--dry-run")
     assert report.keys() == JOBS
-    for job in ("compaction", "expiry"):
-        assert report[job]["message"].startswith("would")
-        assert "3" in report[job]["message"]
+    assert report["compaction"]["message"].startswith("would compact 2 small files, 1 file with deletes")
+    assert report["expiry"]["message"].startswith("would expire 3 snapshots")
     assert "would" in lake.server.cli("table", "maintain", table.full_name, "--dry-run").stdout
     assert state() == before
 

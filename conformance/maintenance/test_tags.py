@@ -72,7 +72,7 @@ def test_what_cannot_be_done_is_refused_with_its_cause(table):
         (["audit", "--snapshot", 424242], "424242"),
         (["main"], "main"),
         (["staging"], "branch"),
-        (["staging", "--remove"], "branch"),
+        (["staging", "--remove"], "no tag staging"),
         (["absent", "--remove"], "absent"),
     ]:
         assert cause in table.refusal("tag", *arguments)

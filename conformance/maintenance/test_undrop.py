@@ -8,6 +8,7 @@ import pytest
 from harness.protocols import object_at
 from harness.waiting import wait_until
 from harness.warehouse import Warehouse
+from maintenance.orphans import sweep_until_gone, switch_removal
 from maintenance.table import Table
 from wire.expect import denied, status_of
 
@@ -142,15 +143,21 @@ def test_a_missing_file_is_named(lake):
     assert lake.catalog.list_tables("sales") == []
 
 
-def test_a_new_table_takes_the_location_and_outlives_the_old_ones_purge(lake, bucket):
-    location = f"s3://{bucket}/events"
+def test_a_new_table_takes_the_location_at_once_and_the_old_files_go_as_its_orphans(lake_with):
+    lake = lake_with(day=0.05)
+    switch_removal(lake, "disabled")
+    lake.s3.create_bucket(Bucket=f"{lake.name}-files")
+    location = f"s3://{lake.name}-files/events"
     old = table_of(lake, 1, location=location)
+    old_files = old.stored()
     purge(lake)
     new = table_of(lake, 2, name="new", location=location)
-    assert "location" in old.refusal("undrop")
-    old.command("purge")
-    wait_until(lambda: new.stored() <= new.reachable(), "the purge", timeout=20)
-    assert new.stored() == new.reachable()
+    assert "events" in old.refusal("undrop")
+
+    switch_removal(lake, "enabled")
+    for path in old_files:
+        sweep_until_gone(new, path)
+    assert (new.stored(), new.ids()) == (new.reachable(), [2])
 
 
 def test_a_table_registered_during_the_grace_outlives_the_purge(lake):
