@@ -10,6 +10,9 @@ from harness.warehouse import Warehouse
 
 SMALL_FILES = 8
 LONGER_THAN_QUIET = 13
+# A branch that is kept holds compaction back for this long after main has been moved to it.
+WAIT_AFTER_PUBLISHING = 300
+LONG = [pytest.mark.long, pytest.mark.timeout(600)]
 
 
 @pytest.fixture
@@ -23,14 +26,12 @@ def make_compaction_due(lake):
     return events
 
 
-def wait_for_compaction(table, events):
-    wait_until(lambda: "replace" in operations(events), "compaction")
+def wait_for_compaction(table, events, *, delay=0):
+    wait_until(lambda: "replace" in operations(events), "compaction", timeout=delay + 60)
     assert len(table.files()) == 1
 
 
-@pytest.mark.parametrize(
-    "seconds", [25, pytest.param(300, marks=[pytest.mark.long, pytest.mark.timeout(600)])]
-)
+@pytest.mark.parametrize("seconds", [25, pytest.param(300, marks=LONG)])
 def test_a_slow_copy_on_write_merge_succeeds(table, lake, seconds):
     """The MERGE stalls between planning its scan and uploading its first file."""
 
@@ -58,7 +59,8 @@ def test_a_slow_copy_on_write_merge_succeeds(table, lake, seconds):
     assert table.ids("kind = 'merged 1'") == [1]
 
 
-def test_a_staging_branch_can_be_fast_forwarded(table, lake):
+@pytest.mark.parametrize("branch", ["dropped", pytest.param("kept", marks=LONG)])
+def test_a_staging_branch_can_be_fast_forwarded(table, lake, branch):
     table.create("id bigint, kind string")
     events = make_compaction_due(lake)
     table.alter("CREATE BRANCH staging")
@@ -67,6 +69,8 @@ def test_a_staging_branch_can_be_fast_forwarded(table, lake):
     time.sleep(LONGER_THAN_QUIET)
 
     table.sql("CALL system.fast_forward('{t}', 'main', 'staging')")
-    wait_for_compaction(table, events)
+    if branch == "dropped":
+        table.alter("DROP BRANCH staging")
+    wait_for_compaction(table, events, delay=WAIT_AFTER_PUBLISHING if branch == "kept" else 0)
     assert operations(events) == ["append"] * (SMALL_FILES + 1) + ["replace"]
     assert table.ids() == list(range(SMALL_FILES + 1))
