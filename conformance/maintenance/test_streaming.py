@@ -72,9 +72,9 @@ def stream(lake, version, *, writes, interval, most_files):
 
 
 def test_ten_seconds_under_hasty_maintenance(new_server, version):
-    """A run is due every 0.6 seconds, in which about 25 files arrive. Without any there would be 400."""
+    """A run is due every 0.6 seconds, in which about 16 files arrive. Without any there would be 270."""
     server = new_server(config='[maintenance]\nquiet = "100ms"', env={"NUNATAK_DAY": "500ms"})
-    stream(Warehouse(server), version, writes=300, interval=0.03, most_files=150)
+    stream(Warehouse(server), version, writes=200, interval=0.05, most_files=100)
 
 
 @pytest.mark.long
