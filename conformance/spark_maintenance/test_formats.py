@@ -135,7 +135,10 @@ def test_variants_keep_their_values_and_types(table, shredded):
     by_spark, by_duckdb = table.sql(typed), table.duckdb_text()
     assert len(by_spark) == len(by_duckdb) == 9
 
-    compact(table)
+    if shredded:
+        assert "the variant column doc is shredded" in table.lake.maintain()["compaction"]["message"]
+    else:
+        compact(table)
     assert table.sql(typed) == by_spark
     assert table.duckdb_text() == by_duckdb
     assert table.ids("try_variant_get(doc, '$.a', 'int') = 2") == [2]

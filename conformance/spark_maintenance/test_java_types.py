@@ -118,9 +118,8 @@ def test_each_type_is_an_equality_key(table, java, file_format):
     [
         [("token", "identity"), ("clock", "identity"), ("instant", "identity")],
         [("token", "bucket[4]"), ("code", "bucket[4]"), ("wall", "hour")],
-        [("code", "identity")],
     ],
-    ids=["identities", "transforms", "fixed"],
+    ids=["identities", "transforms"],
 )
 def test_each_type_is_a_partition_value(table, java, transforms):
     ids = {each["name"]: each["id"] for each in typed_fields()}

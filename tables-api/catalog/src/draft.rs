@@ -81,7 +81,9 @@ impl Catalog {
         let merged = self.merge(draft, current, change).await?;
         let Change { requirements, updates, cleanup, rights, .. } = merged.as_ref().unwrap_or(change);
         let base = Some((&*current.metadata, &*current.metadata_location));
-        let Some(mut next) = metadata::commit(base, requirements, updates, self.env.now())? else {
+        let forgets = change.forgets_earlier_metadata && !current.metadata.metadata_log.is_empty();
+        let next = metadata::commit(base, requirements, updates, self.env.now())?;
+        let Some(mut next) = next.or_else(|| forgets.then(|| TableMetadata::clone(&current.metadata))) else {
             return Ok(());
         };
         // The changes of one draft share a file, so the file before it is logged once.

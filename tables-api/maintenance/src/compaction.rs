@@ -8,7 +8,7 @@ use nunatak_files::rows::{Order, SortKey, Term};
 
 use crate::bridge::Bridge;
 use crate::manifests::fragments;
-use crate::plan::{Rules, is_small, target_bytes};
+use crate::plan::{Rules, has_heavy_deletes, is_small, is_worth_rewriting, target_bytes};
 use crate::replace::Purpose;
 use crate::rewrite::Arrangement;
 use crate::rewriter::{Rewriter, layout};
@@ -24,6 +24,7 @@ const TURN: i64 = 2 * MINUTE;
 pub struct Plan {
     pub survey: Survey,
     pub small_files: usize,
+    cold_files: usize,
     strategy: &'static str,
     groups: Vec<(Vec<Input>, Arrangement)>,
     fragments: usize,
@@ -53,15 +54,16 @@ impl Plan {
             let stays = !may_move || input.file.partition.spec_id == table.default_spec_id;
             by_partition.entry(stays.then(|| input.file.partition.clone())).or_default().push(input);
         }
-        let mut groups = Vec::new();
-        for (partition, files) in by_partition {
+        let (mut groups, mut cold_files) = (Vec::new(), 0);
+        for (partition, files) in by_partition.into_iter().filter(|(_, files)| is_worth_rewriting(files)) {
             let arrangement = Arrangement { repartitions: partition.is_none(), ..arrangement.clone() };
             let sorts = arrangement.repartitions || !matches!(arrangement.order, Order::AsWritten);
+            let files = without_cold(maintenance, files, &mut cold_files).await?;
             let chosen = Rules { target, is_unasked, sorts }.groups(files);
             groups.extend(chosen.into_iter().map(|group| (group, arrangement.clone())));
         }
         let fragments = fragments(table, &survey.manifests, is_unasked).len();
-        Ok(Some(Self { survey, small_files, strategy, groups, fragments }))
+        Ok(Some(Self { survey, small_files, cold_files, strategy, groups, fragments }))
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Input> {
@@ -83,6 +85,20 @@ impl Plan {
             .map(|(number, noun, rest)| count(number, noun) + rest)
             .collect()
     }
+}
+
+/// A rewrite would bring a cold file back to the hot tier, which only heavy deletes are worth.
+async fn without_cold(maintenance: &Maintenance, inputs: Vec<Input>, cold: &mut usize) -> Result<Vec<Input>> {
+    let mut warm = Vec::new();
+    for input in inputs {
+        let found = maintenance.catalog.files().find_all(&input.file.path).await?;
+        if found.first().is_some_and(|file| file.object.is_cold()) && !has_heavy_deletes(&input) {
+            *cold += 1;
+        } else {
+            warm.push(input);
+        }
+    }
+    Ok(warm)
 }
 
 /// Without a sort order, every strategy packs.
@@ -137,6 +153,9 @@ async fn round(run: &mut Run<'_>, tally: &mut Tally) -> Result<bool> {
         && matches!(planned.table.maintenance.compaction.strategy, Strategy::Sort | Strategy::ZOrder)
     {
         run.note("the table no longer has a sort order, so its files are only packed".into());
+    }
+    if plan.cold_files > 0 {
+        run.note(format!("left alone {} on colder tiers", count(plan.cold_files, "file")));
     }
     let reasons = plan.reasons().join(", ");
     if reasons.is_empty() {

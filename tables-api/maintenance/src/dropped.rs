@@ -4,10 +4,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use nunatak_catalog::{Catalog, Cleanup, Dropped, Location, Result, TableId};
 use nunatak_meta::Millis;
 use nunatak_meta::record::Versioned;
-use nunatak_store::{DeleteRequest, ListQuery, StoreError};
+use nunatak_store::{DeleteRequest, StoreError};
 
 use crate::Maintenance;
 use crate::cleanup::{CONCURRENT_DELETES, QUEUED_PER_STEP, Sweeper, may_delete_files};
+use crate::versions::Versions;
 
 impl Maintenance {
     /// Until when a dropped table can be brought back. `None` if its files stay in a folder that the catalog made.
@@ -88,13 +89,9 @@ async fn empty_folder(catalog: &Catalog, folder: &Location) -> Result<()> {
         Err(StoreError::NoSuchBucket) => return Ok(()),
         bucket => bucket?,
     };
-    let (mut after, mut after_version) = (String::new(), None);
-    loop {
-        let page = store
-            .list_versions(bucket, &ListQuery { after: &after, ..ListQuery::all(&prefix) }, after_version)
-            .await?;
-        let next = page.next().map(|(key, last)| (key.to_owned(), last.map(|last| last.version_id())));
-        let deletes = stream::iter(page.items).map(|listed| async move {
+    let mut versions = Versions::under(store, bucket, &prefix);
+    while let Some(page) = versions.next_page().await? {
+        let deletes = stream::iter(page).map(|listed| async move {
             let request =
                 DeleteRequest { version: Some(listed.item.version_id()), ..DeleteRequest::default() };
             match store.delete(bucket, &listed.key, &request).await {
@@ -103,7 +100,6 @@ async fn empty_folder(catalog: &Catalog, folder: &Location) -> Result<()> {
             }
         });
         deletes.buffer_unordered(CONCURRENT_DELETES).try_collect::<()>().await?;
-        let Some(next) = next else { return Ok(()) };
-        (after, after_version) = next;
     }
+    Ok(())
 }

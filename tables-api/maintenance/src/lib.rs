@@ -25,6 +25,7 @@ mod run;
 mod spill;
 mod summary;
 mod survey;
+mod versions;
 mod writers;
 
 use std::path::PathBuf;

@@ -45,8 +45,9 @@ pub struct Rules {
 impl Rules {
     /// `files` are those of one partition that are small or have deletes.
     pub fn groups(self, files: Vec<Input>) -> Vec<Vec<Input>> {
-        let (mut chosen, mut small): (Vec<_>, Vec<_>) =
-            files.into_iter().partition(|file| self.is_burdened(file));
+        let is_burdened =
+            |input: &Input| has_heavy_deletes(input) || (!self.is_unasked && input.delete_files() > 0);
+        let (mut chosen, mut small): (Vec<_>, Vec<_>) = files.into_iter().partition(is_burdened);
         small.retain(|input| is_small(input.file.size, self.target));
         if self.is_unasked {
             let delete_files = small.iter().map(Input::delete_files).max().unwrap_or(0);
@@ -58,13 +59,11 @@ impl Rules {
         chosen.append(&mut small);
         pack(chosen, if self.sorts { MAX_SORTED_BYTES } else { self.target })
     }
+}
 
-    fn is_burdened(self, input: &Input) -> bool {
-        let tolerated = MIN_SMALL_FILES + (input.file.size / BYTES_PER_DELETE_FILE).max(0) as usize;
-        let is_heavy =
-            input.delete_files() >= tolerated || input.deleted_rows > input.file.rows / DELETED_SHARE;
-        input.delete_files() > 0 && (is_heavy || !self.is_unasked)
-    }
+pub fn has_heavy_deletes(input: &Input) -> bool {
+    let tolerated = MIN_SMALL_FILES + (input.file.size / BYTES_PER_DELETE_FILE).max(0) as usize;
+    input.delete_files() >= tolerated || input.deleted_rows > input.file.rows.max(0) / DELETED_SHARE
 }
 
 /// Sets aside the files that dwarf all the smaller ones together. A row is then rewritten only when its file

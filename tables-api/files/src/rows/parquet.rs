@@ -1,33 +1,28 @@
 //! Reading a Parquet file, a page of each column at a time.
 
-use std::io::{self, Read};
+mod lz4;
+mod pages;
+
 use std::sync::Arc;
 
 use arrow_schema::Fields;
-use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{Compression, Type as Physical};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{Int96, Int96Type};
-use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
-use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::{Batches, RangeSource, decode, malformed, unsupported};
 use crate::Result;
+use pages::{Pages, RowGroup};
 
 /// A footer is held whole; a file with a larger one is left alone.
 const MAX_FOOTER_BYTES: u64 = 64 << 20;
 const MAX_BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
-/// Enough for most page headers.
-const HEADER_BYTES: u64 = 4 << 10;
 
 pub(super) struct ParquetFile {
     pages: Pages,
@@ -54,7 +49,7 @@ impl ParquetFile {
         let projection = ProjectionMask::roots(self.metadata.parquet_schema(), kept.iter().copied());
         let groups = self.metadata.metadata().row_groups();
         for chunk in groups.iter().flat_map(|group| projected(group, &projection)) {
-            check_chunk(chunk, self.pages.len())?;
+            check_chunk(chunk, self.pages.0.size())?;
         }
         let mut filled =
             (0..groups.len()).filter(|index| groups[*index].num_rows() > 0).collect::<Vec<_>>().into_iter();
@@ -75,15 +70,21 @@ impl ParquetFile {
     }
 
     fn row_group(&self, index: usize, projection: &ProjectionMask) -> Result<ParquetRecordBatchReader> {
-        let group = self.metadata.metadata().row_group(index);
-        for chunk in projected(group, projection).filter(|chunk| chunk.column_type() == Physical::INT96) {
-            check_int96(&self.pages, chunk, group.num_rows())?;
+        let footer = self.metadata.metadata();
+        let rows = RowGroup { pages: &self.pages, footer, group: footer.row_group(index) };
+        for chunk in projected(rows.group, projection).filter(|chunk| chunk.column_type() == Physical::INT96)
+        {
+            check_int96(&rows, chunk)?;
         }
-        ParquetRecordBatchReaderBuilder::new_with_metadata(self.pages.clone(), self.metadata.clone())
-            .with_row_groups(vec![index])
-            .with_projection(projection.clone())
-            .with_batch_size(batch_rows(group))
-            .build()
+        parquet_to_arrow_field_levels(self.metadata.parquet_schema(), projection.clone(), None)
+            .and_then(|levels| {
+                ParquetRecordBatchReader::try_new_with_row_groups(
+                    &levels,
+                    &rows,
+                    batch_rows(rows.group),
+                    None,
+                )
+            })
             .map_err(malformed)
     }
 }
@@ -152,15 +153,15 @@ fn batch_rows(group: &RowGroupMetaData) -> usize {
         .iter()
         .map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)));
     let row_bytes = sizes.fold(0, i64::saturating_add) / group.num_rows().max(1);
-    (BATCH_BYTES / usize::try_from(row_bytes).unwrap_or(0).max(1)).clamp(1, MAX_BATCH_ROWS)
+    let rows = (BATCH_BYTES / usize::try_from(row_bytes).unwrap_or(0).max(1)).clamp(1, MAX_BATCH_ROWS);
+    rows.min(group.num_rows() as usize)
 }
 
 /// The Arrow reader turns INT96 into 64 bits of nanoseconds, which wrap silently outside the
 /// years 1677 to 2262.
-fn check_int96(pages: &Pages, chunk: &ColumnChunkMetaData, rows: i64) -> Result<()> {
-    let rows = usize::try_from(rows).map_err(malformed)?;
-    let pages = SerializedPageReader::new(Arc::new(pages.clone()), chunk, rows, None).map_err(malformed)?;
-    let mut reader = ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), Box::new(pages));
+fn check_int96(rows: &RowGroup<'_>, chunk: &ColumnChunkMetaData) -> Result<()> {
+    let pages = rows.pages_of(chunk).map_err(malformed)?;
+    let mut reader = ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), pages);
     loop {
         let (mut definitions, mut repetitions) = (Vec::<i16>::new(), Vec::<i16>::new());
         let mut values = Vec::<Int96>::new();
@@ -185,46 +186,4 @@ fn fits_nanoseconds(value: &Int96) -> bool {
     let &[low, high, day] = value.data() else { return false };
     let within_day = (i128::from(high as i32) << 32) + i128::from(low);
     i64::try_from((i128::from(day as i32) - JULIAN_DAY_OF_EPOCH) * NANOSECONDS_IN_A_DAY + within_day).is_ok()
-}
-
-#[derive(Clone)]
-struct Pages(Arc<dyn RangeSource>);
-
-impl Length for Pages {
-    fn len(&self) -> u64 {
-        self.0.size()
-    }
-}
-
-impl ChunkReader for Pages {
-    type T = HeaderReader;
-
-    fn get_read(&self, start: u64) -> ParquetResult<HeaderReader> {
-        Ok(HeaderReader { source: self.0.clone(), next: start.min(self.len()), ready: Bytes::new() })
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        match start.checked_add(length as u64).filter(|end| *end <= self.len()) {
-            Some(end) => Ok(self.0.read(start..end)?),
-            None => Err(ParquetError::EOF(format!("the page at byte {start} overruns its file"))),
-        }
-    }
-}
-
-struct HeaderReader {
-    source: Arc<dyn RangeSource>,
-    next: u64,
-    ready: Bytes,
-}
-
-impl Read for HeaderReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.ready.is_empty() {
-            let end = self.source.size().min(self.next + HEADER_BYTES);
-            (self.ready, self.next) = (self.source.read(self.next..end)?, end);
-        }
-        let length = buffer.len().min(self.ready.len());
-        self.ready.copy_to_slice(&mut buffer[..length]);
-        Ok(length)
-    }
 }

@@ -98,9 +98,11 @@ impl Eraser {
             if !self.taint.holds_rows(run, table, head).await? {
                 break;
             }
+            let bridge = Bridge::new(run.maintenance, table);
+            self.taint.spread_to_keys(&bridge, head).await?;
             // A delete file can go only with every data file that it applies to.
             let taint = &self.taint;
-            let mut survey = Survey::read(&Bridge::new(run.maintenance, table), head, |_, entry, deletes| {
+            let mut survey = Survey::read(&bridge, head, |_, entry, deletes| {
                 taint.has(&entry.file.path) || deletes.all().any(|delete| taint.has(&delete.file.path))
             })
             .await?;
@@ -147,10 +149,10 @@ impl Eraser {
             going.retain(|other| *other != id);
         }
         self.report.snapshots_removed = going.len();
-        if going.is_empty() || run.trigger == Trigger::DryRun {
+        if run.trigger == Trigger::DryRun {
             return Ok(());
         }
-        // Earlier metadata files hold the summaries of those snapshots, and so perhaps partition values.
+        // Earlier metadata files hold the summaries of these and of expired snapshots, and so perhaps partition values.
         let removal = expiry::removal(&loaded.metadata, Vec::new(), going);
         turn.commit(&Change { forgets_earlier_metadata: true, ..removal }).await
     }

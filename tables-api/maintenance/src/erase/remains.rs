@@ -8,16 +8,19 @@ use nunatak_catalog::{Catalog, Loaded, Location, Result};
 use nunatak_files::rows::{Format, SourceFile};
 use nunatak_files::{FileError, ManifestFile};
 use nunatak_scan::Matching;
-use nunatak_store::{Bucket, DeleteRequest, ListQuery, Listed, Object, StoreError, Summary, VersionId};
+use nunatak_store::{Bucket, DeleteRequest, ListQuery, Listed, Object, Pin, StoreError, Summary, VersionId};
 
 use super::taint::Taint;
 use crate::bridge::Bridge;
 use crate::cleanup::CONCURRENT_DELETES;
 use crate::orphans::own_folders;
 use crate::run::{Run, Trigger};
+use crate::versions::Versions;
 
 /// Bounds the record that remembers files outside the table's location.
 const MAX_REMEMBERED: usize = 1000;
+
+type Doomed = Vec<(Location, VersionId)>;
 
 pub struct Remains<'a> {
     catalog: &'a Catalog,
@@ -48,16 +51,20 @@ impl<'a> Remains<'a> {
     /// Returns how many versions went.
     pub async fn delete(&self, run: &mut Run<'_>) -> Result<usize> {
         self.name_outsiders(run).await?;
-        let mut deleted = 0;
+        let (store, mut deleted) = (self.catalog.store(), 0);
         for folder in own_folders(&self.home) {
-            let (mut after, mut after_version) = (String::new(), None);
-            loop {
-                let query = ListQuery { after: &after, ..ListQuery::all(&folder) };
-                let page = self.catalog.store().list_versions(&self.bucket, &query, after_version).await?;
-                let next = page.next().map(|(key, last)| (key.to_owned(), last.map(Summary::version_id)));
-                deleted += self.delete_page(run, page.items).await?;
-                let Some(next) = next else { break };
-                (after, after_version) = next;
+            let mut versions = Versions::under(store, &self.bucket, &folder);
+            while let Some(page) = versions.next_page().await? {
+                let doomed = self.holding_rows(run, page).await?;
+                deleted += self.delete_all(run, doomed).await?;
+            }
+        }
+        for folder in own_folders(&self.home) {
+            let mut versions = Versions::under(store, &self.bucket, &folder);
+            while let Some(page) = versions.next_page().await? {
+                let (markers, lists) = self.left_over(page).await?;
+                self.delete_all(run, markers).await?;
+                deleted += self.delete_all(run, lists).await?;
             }
         }
         Ok(deleted)
@@ -80,7 +87,7 @@ impl<'a> Remains<'a> {
         Ok(())
     }
 
-    async fn delete_page(&self, run: &mut Run<'_>, versions: Vec<Listed<Summary>>) -> Result<usize> {
+    async fn holding_rows(&self, run: &mut Run<'_>, versions: Vec<Listed<Summary>>) -> Result<Doomed> {
         let mut doomed = Vec::new();
         for version in versions.into_iter().filter(|version| !version.item.is_delete_marker) {
             let file = Location { bucket: self.home.bucket.clone(), key: version.key.clone() };
@@ -104,6 +111,48 @@ impl<'a> Remains<'a> {
             }
             doomed.extend(is_doomed.then_some((file, id)));
         }
+        Ok(doomed)
+    }
+
+    /// What is of no use once those are gone, and may show a partition value: delete markers with nothing beneath
+    /// them, and uncommitted manifest lists that name a missing manifest.
+    async fn left_over(&self, versions: Vec<Listed<Summary>>) -> Result<(Doomed, Doomed)> {
+        let (files, mut markers, mut lists) = (self.catalog.files(), Vec::new(), Vec::new());
+        for newest in versions.into_iter().filter(|version| version.is_latest) {
+            let file = Location { bucket: self.home.bucket.clone(), key: newest.key };
+            if newest.item.is_delete_marker {
+                let mut all = self
+                    .catalog
+                    .store()
+                    .list_versions(&self.bucket, &ListQuery::all(&file.key), None)
+                    .await?;
+                all.items.retain(|version| version.key == file.key);
+                if all.items.len() < ListQuery::all("").limit
+                    && all.items.iter().all(|version| version.item.is_delete_marker)
+                {
+                    markers.extend(all.items.iter().map(|marker| (file.clone(), marker.item.version_id())));
+                }
+            } else if self.is_metadata(&file) && self.pin(&file).await?.is_none() {
+                for manifest in files.list_at(&file.to_string()).await.unwrap_or_default() {
+                    if files.find_all(&manifest.path).await?.is_empty() {
+                        lists.push((file, newest.item.version_id()));
+                        break;
+                    }
+                }
+            }
+        }
+        Ok((markers, lists))
+    }
+
+    fn is_metadata(&self, file: &Location) -> bool {
+        self.home.join("metadata").contains(file)
+    }
+
+    async fn pin(&self, file: &Location) -> Result<Option<Pin>> {
+        Ok(self.catalog.store().pin_of(&self.bucket, &file.key, self.table.table.id.into_bytes()).await?)
+    }
+
+    async fn delete_all(&self, run: &mut Run<'_>, doomed: Doomed) -> Result<usize> {
         if run.trigger == Trigger::DryRun {
             return Ok(doomed.len());
         }
@@ -131,16 +180,18 @@ impl<'a> Remains<'a> {
         is_latest: bool,
         object: Object,
     ) -> Result<Result<bool, String>> {
-        if self.known.contains(&file.key) {
+        // What the table has let go of is of no use, and may hold keys or bounds that the condition cannot find. A
+        // pin on the table as it was loaded is that of a later commit.
+        let pin = if is_latest { self.pin(file).await? } else { None };
+        let was_let_go = pin.is_some_and(|pin| pin.base < Some(self.table.table.version));
+        if was_let_go || self.known.contains(&file.key) || (self.is_metadata(file) && !is_latest) {
             return Ok(Ok(true));
         }
-        if !self.home.join("metadata").contains(file) {
+        if !self.is_metadata(file) {
             return self.has_rows(object).await;
         }
-        // What the table has let go of is of no use, and could only be judged by files that may be gone.
-        let id = self.table.table.id.into_bytes();
-        if !is_latest || self.catalog.store().pin_of(&self.bucket, &file.key, id).await?.is_some() {
-            return Ok(Ok(self.is_older_than_table(&object)));
+        if pin.is_some() {
+            return Ok(Ok(false));
         }
         // A writer may be about to commit it, so it goes only if it is a manifest whose bounds leave room.
         let manifest = ManifestFile { path: file.to_string(), ..ManifestFile::default() };
@@ -150,11 +201,6 @@ impl<'a> Remains<'a> {
         Ok(Ok(entries
             .iter()
             .any(|entry| judge.matching(table.default_spec_id, &entry.file) != Matching::NoRows)))
-    }
-
-    /// A later file may belong to a commit that has landed since the table was loaded.
-    fn is_older_than_table(&self, object: &Object) -> bool {
-        object.summary.modified <= self.table.table.modified
     }
 
     /// A file of no known format has none.

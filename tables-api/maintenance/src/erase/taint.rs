@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use crate::bridge::Bridge;
 use crate::listed::{Listed, entries};
 use crate::run::Run;
+use crate::survey::Survey;
 
 pub struct Taint {
     pub predicate: Arc<Predicate>,
@@ -58,6 +59,20 @@ impl Taint {
         }
         self.verdicts.extend(snapshot.manifest_list.clone().map(|list| (list, is_tainted)));
         Ok(is_tainted)
+    }
+
+    /// An equality delete that applies to a tainted file may name a matching row by columns that the condition
+    /// does not test.
+    pub async fn spread_to_keys(&mut self, bridge: &Bridge, head: &Arc<Snapshot>) -> Result<()> {
+        let mut keys = Vec::new();
+        Survey::read(bridge, head, |_, entry, deletes| {
+            let applying = deletes.equalities.iter().filter(|_| self.has(&entry.file.path));
+            keys.extend(applying.map(|delete| (delete.file.path.clone(), true)));
+            false
+        })
+        .await?;
+        self.verdicts.extend(keys);
+        Ok(())
     }
 
     async fn examine(
