@@ -11,7 +11,6 @@ from engines.sql import trino_engine
 from harness.spark import spark_session, use_catalog
 from harness.table_contents import data_files
 from harness.trino import trino_on_catalog
-from harness.waiting import wait_until
 from harness.warehouse import Warehouse
 
 pytestmark = [pytest.mark.trino, pytest.mark.timeout(600)]
@@ -85,4 +84,5 @@ def test_trino_renames_and_drops_a_table(lake, trino):
 
     trino.run("DROP TABLE sales.final")
     assert not lake.catalog.table_exists("sales.final")
-    wait_until(lambda: not lake.stored_files(table), "the purge")
+    lake.end_grace("final")
+    assert not lake.stored_files(table)

@@ -6,7 +6,6 @@ from clients.driver import running
 from harness.environment import REGION
 from harness.table_contents import append, ids_of, operations
 from harness.tools import jars
-from harness.waiting import wait_until
 from java.jvm import java_command, pyspark_jars
 
 OPENED_FOR_SPARK = ["java.lang.invoke", "java.nio", "sun.nio.ch", "sun.util.calendar"]
@@ -67,4 +66,5 @@ def test_spark_creates_writes_reads_renames_and_drops(lake, sql):
     assert sql("purge", "archive.old") == ["true"]
     sql("DROP NAMESPACE archive")
     assert lake.catalog.list_namespaces() == [("sales",)]
-    wait_until(lambda: not lake.stored_files(table), "the purge")
+    lake.server.cli("table", "purge", f"{lake.name}.archive.old")
+    assert not lake.stored_files(table)

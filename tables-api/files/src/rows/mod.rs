@@ -7,6 +7,7 @@ mod avro;
 mod columns;
 mod conform;
 mod deletes;
+mod dictionaries;
 mod feed;
 mod layout;
 mod merge;

@@ -1,6 +1,6 @@
 //! Reading a Parquet file, a page of each column at a time.
 
-mod lz4;
+mod codecs;
 mod pages;
 
 use std::sync::Arc;

@@ -138,7 +138,9 @@ impl<O: Outputs> Files<'_, O> {
         }
         let open = match &mut self.open {
             Some(open) => open,
-            none => none.insert(FileWriter::new(self.rewrite.layout, self.outputs.create()?, partition)?),
+            none => {
+                none.insert(FileWriter::new(self.rewrite.layout, self.outputs.create()?, batches, partition)?)
+            }
         };
         if open.write(batches, self.rewrite.target_bytes)? { self.finish_open() } else { Ok(()) }
     }

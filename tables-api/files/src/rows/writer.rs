@@ -16,6 +16,7 @@ use rayon::prelude::*;
 
 use super::Layout;
 use super::columns::fields_of;
+use super::dictionaries::properties_for;
 use super::metrics::Collector;
 use super::parquet::chunk_start;
 use crate::{FileError, Metrics, PartitionValue, Result};
@@ -47,9 +48,15 @@ pub(super) struct FileWriter<'a, W: Write + Send> {
 }
 
 impl<'a, W: Write + Send> FileWriter<'a, W> {
-    pub fn new(layout: &'a Layout, output: W, partition: Vec<PartitionValue>) -> Result<Self> {
+    /// `first` are the rows that will be written first.
+    pub fn new(
+        layout: &'a Layout,
+        output: W,
+        first: &[RecordBatch],
+        partition: Vec<PartitionValue>,
+    ) -> Result<Self> {
         let options = ArrowWriterOptions::new()
-            .with_properties(layout.writer.clone())
+            .with_properties(properties_for(layout, first))
             .with_parquet_schema(SchemaDescriptor::new(layout.root.clone()))
             .with_skip_arrow_metadata(true);
         let schema = Arc::new(Schema::new(fields_of(&layout.reader.columns)));

@@ -12,7 +12,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::lz4::HadoopPages;
+use super::codecs::{self, Codec, Expanded};
 use crate::rows::RangeSource;
 
 /// Enough for most page headers.
@@ -34,14 +34,18 @@ impl RowGroup<'_> {
                 None,
             )?))
         };
-        if chunk.compression() == Compression::LZ4 {
+        let expand = |codec: Codec| -> ParquetResult<Box<dyn PageReader>> {
             let stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+            Ok(Box::new(Expanded(open(&stored)?, codec)))
+        };
+        match chunk.compression() {
+            Compression::ZSTD(_) => expand(codecs::zstd),
             // Other writers have used this codec's number for other framings, which the library reads.
-            if HadoopPages(open(&stored)?).get_next_page().is_ok() {
-                return Ok(Box::new(HadoopPages(open(&stored)?)));
+            Compression::LZ4 if expand(codecs::hadoop_lz4)?.get_next_page().is_ok() => {
+                expand(codecs::hadoop_lz4)
             }
+            _ => open(chunk),
         }
-        open(chunk)
     }
 }
 
