@@ -179,3 +179,11 @@ def test_deleting_the_table_bucket_purges_at_once(lake):
     lake.s3tables.delete_table_bucket(tableBucketARN=lake.arn)
     assert status_of(lake.s3.head_bucket, Bucket=lake.name) == 404
     assert dropped(lake) == []
+
+
+def test_a_purge_that_must_leave_files_says_so_and_keeps_their_folder_taken(lake):
+    table = table_of(lake, 1, properties={"gc.enabled": "false"})
+    purge(lake)
+    assert "gc.enabled" in table.refusal("purge")
+    table.command("undrop")
+    assert table.ids() == [1]

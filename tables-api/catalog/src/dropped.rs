@@ -123,6 +123,14 @@ impl Catalog {
         }
     }
 
+    /// Ends a purge that had to leave files. The table then counts as dropped without one.
+    pub async fn reprieve(&self, dropped: &Versioned<Dropped>) -> Result<()> {
+        let (key, mut txn) = (keys::dropped(dropped.table.id), Txn::new());
+        let kept = Dropped { purge: false, is_condemned: false, ..dropped.record.clone() };
+        txn.expect(&*key, Some(dropped.version)).put(key, record::encode(&kept));
+        Ok(self.pointers.commit(txn).await.map(drop)?)
+    }
+
     /// The dropped tables that left files in `bucket`.
     pub async fn dropped_in(&self, bucket: &str) -> Result<Vec<TableId>> {
         let mut found = Vec::new();

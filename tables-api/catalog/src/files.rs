@@ -4,7 +4,8 @@ use std::io::Read;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nunatak_files::{ManifestEntry, ManifestFile, read_manifest, read_manifest_list};
+use nunatak_files::rows::{Format, SourceFile, read_position_deletes};
+use nunatak_files::{DataFile, FileContent, ManifestEntry, ManifestFile, read_manifest, read_manifest_list};
 use nunatak_store::{
     Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
 };
@@ -12,7 +13,7 @@ use nunatak_table_metadata::view::ViewMetadata;
 use nunatak_table_metadata::{Snapshot, TableMetadata};
 use tokio::sync::Semaphore;
 
-use crate::{CatalogError, FileRights, Location, Result, Table};
+use crate::{CatalogError, FileRights, Location, Result, Table, delete_target};
 
 /// The most that a metadata file, a manifest list or a manifest may hold.
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -185,6 +186,21 @@ impl Files {
 
     pub async fn entries(&self, manifest: &ManifestFile) -> Result<Vec<ManifestEntry>> {
         self.read_entries(&self.find(&manifest.path).await?, manifest).await
+    }
+
+    /// The data files that position deletes name. A file that cannot be read names none.
+    pub(crate) async fn delete_targets(&self, deletes: &DataFile) -> Result<Vec<String>> {
+        let (target, format) = (delete_target(deletes), Format::named(&deletes.format));
+        let is_unknown = target.is_none() && deletes.content == FileContent::PositionDeletes;
+        let Some(format) = format.filter(|_| is_unknown) else { return Ok(target.into_iter().collect()) };
+        let read = move |bytes| {
+            let file = SourceFile { source: Arc::new(bytes), format, rows: None, constants: Vec::new() };
+            Ok(read_position_deletes(&file, |_| true)?.into_keys().collect())
+        };
+        match async { self.parse(&self.find(&deletes.path).await?, read).await }.await {
+            Err(CatalogError::Invalid(_) | CatalogError::MissingFile(_)) => Ok(Vec::new()),
+            targets => targets,
+        }
     }
 
     /// Starts a file under `encryption`, or else under its bucket's default.

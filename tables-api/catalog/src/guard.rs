@@ -186,7 +186,7 @@ impl Survey<'_> {
                 self.content(&entry.file.path, Some(entry.file.size)).await?;
                 // A table that is registered, or a rewrite, may carry deletes that have long been dangling.
                 if entry.status == Status::Added && parent.is_some() && snapshot.operation() != "replace" {
-                    targets.extend(delete_target(&entry.file));
+                    targets.extend(files.delete_targets(&entry.file).await?);
                 }
             }
         }

@@ -81,7 +81,14 @@ pub struct Jobs {
     /// The column and the days of the last record expiry that left nothing undone.
     pub expired_by: Option<(i32, u32)>,
     /// Files outside the table's location that an erasure could not delete. The next one looks at them again.
-    pub unerased: Vec<String>,
+    pub unerased: Vec<Unerased>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Unerased {
+    pub path: String,
+    /// The source columns of its identity partition.
+    pub partition_columns: Vec<i32>,
 }
 
 impl Jobs {

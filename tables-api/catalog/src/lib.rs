@@ -42,7 +42,7 @@ pub use dropped::Dropped;
 pub use error::{CatalogError, Result};
 pub use files::{Files, StoredFile};
 pub use guard::{FileRights, Unrestricted, delete_target};
-pub use jobs::{Job, JobOutcome, JobReport, Jobs, Removed};
+pub use jobs::{Job, JobOutcome, JobReport, Jobs, Removed, Unerased};
 pub use location::Location;
 pub use marks::OrphanMark;
 pub use merge::{COMPACTION_MARK, REMOVAL_MARK};

@@ -181,7 +181,10 @@ async fn round(run: &mut Run<'_>, tally: &mut Tally) -> Result<bool> {
             if run.maintenance.is_stopping() || run.is_waiting {
                 return Ok(());
             }
-            if run.trigger == Trigger::Schedule && run.now() - run.started > TURN {
+            if run.trigger == Trigger::Schedule
+                && run.now() - run.started > TURN
+                && rewriter.has_achieved_anything()
+            {
                 run.again_at(run.now());
                 break;
             }

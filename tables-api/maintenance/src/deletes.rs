@@ -22,6 +22,8 @@ pub enum Kind {
 }
 
 pub struct Delete {
+    /// In [`Deletes::all`].
+    pub place: usize,
     pub file: Listed,
     pub kind: Kind,
 }
@@ -30,14 +32,14 @@ pub struct Delete {
 pub type DeleteId<'a> = (&'a str, Option<i64>);
 
 impl Delete {
-    fn of(spec_id: i32, entry: &ManifestEntry) -> Self {
+    fn of(place: usize, spec_id: i32, entry: &ManifestEntry) -> Self {
         let file = &entry.file;
         let kind = match (file.content, file.content_offset) {
             (FileContent::EqualityDeletes, _) => Kind::Equality(Box::new(keys_only(file))),
             (_, Some(offset)) => Kind::Vector(offset, file.content_size.unwrap_or(0)),
             _ => Kind::Positions,
         };
-        Self { file: Listed::of(spec_id, entry), kind }
+        Self { place, file: Listed::of(spec_id, entry), kind }
     }
 
     pub fn id(&self) -> DeleteId<'_> {
@@ -109,7 +111,7 @@ impl Deletes {
             let is_global = (bridge.table.spec(manifest.spec_id))
                 .is_none_or(|spec| spec.fields.iter().all(|field| field.transform == "void"));
             for entry in live_entries(&bridge.catalog, &bridge.table, manifest).await? {
-                let delete = Arc::new(Delete::of(manifest.spec_id, &entry));
+                let delete = Arc::new(Delete::of(deletes.all.len(), manifest.spec_id, &entry));
                 deletes.all.push(delete.clone());
                 match (&delete.kind, delete_target(&entry.file)) {
                     (_, Some(path)) => {

@@ -33,9 +33,24 @@ pub async fn run(maintenance: &Maintenance, id: TableId) -> Result<Option<Millis
     if let Some(condemned) = catalog.condemn(id).await? {
         purge(catalog, &condemned).await?;
         tracing::info!(table = %condemned.table.name, "purged");
-        catalog.forget_dropped(&condemned).await?;
+        // Anyone may take a free folder that the catalog made, and with it whatever is in there.
+        let home = Location::parse(&condemned.table.location)?;
+        if home.is_assigned_in(&condemned.table.name.bucket) && holds_files(catalog, &home).await? {
+            catalog.reprieve(&condemned).await?;
+        } else {
+            catalog.forget_dropped(&condemned).await?;
+        }
     }
     Ok(None)
+}
+
+async fn holds_files(catalog: &Catalog, folder: &Location) -> Result<bool> {
+    let bucket = match catalog.store().bucket(&folder.bucket).await {
+        Err(StoreError::NoSuchBucket) => return Ok(false),
+        bucket => bucket?,
+    };
+    let first = Versions::under(catalog.store(), &bucket, &folder.folder()).next_page().await?;
+    Ok(first.is_some_and(|versions| !versions.is_empty()))
 }
 
 /// If the table comes back, orphan removal finds these files again.

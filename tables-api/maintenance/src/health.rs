@@ -46,6 +46,7 @@ impl Maintenance {
         if let Some(pause) = settings.pause {
             health.find(Verdict::Paused, pause.reason().into());
         }
+        let _looking = self.looking.acquire().await;
         let Some(plan) = Plan::make(self, table, true).await? else { return Ok(health) };
         (health.contents, health.small_files) = (plan.survey.contents, plan.small_files);
         let reasons = plan.reasons().join(", ");

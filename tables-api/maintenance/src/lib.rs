@@ -35,7 +35,7 @@ use std::time::Duration;
 
 use nunatak_catalog::{Catalog, Due, Job, JobState, Jobs, Result, Table, TableId};
 use nunatak_meta::Millis;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 pub use erase::Erasure;
 pub use health::{Health, Verdict};
@@ -50,6 +50,7 @@ const TICK: Duration = Duration::from_millis(250);
 const TICKS_BETWEEN_RECEIPT_SWEEPS: u64 = 2400;
 /// A table that is never quiet gets its turn after this many quiet periods.
 const PATIENCE: Millis = 6;
+const CONCURRENT_LOOKS: usize = 2;
 const RETRY_AFTER: Millis = 5 * MINUTE;
 
 const MINUTE: Millis = 60_000;
@@ -93,6 +94,8 @@ pub struct Maintenance {
     pub settings: Settings,
     /// The budget: one table at a time, and so the threads and the memory of one rewrite.
     running: Mutex<()>,
+    /// Surveys that change nothing run beside it, a few at a time.
+    looking: Semaphore,
     progress: Arc<Progress>,
     is_stopping: Arc<AtomicBool>,
 }
@@ -100,7 +103,7 @@ pub struct Maintenance {
 impl Maintenance {
     pub fn new(catalog: Arc<Catalog>, settings: Settings) -> Self {
         let (running, progress, is_stopping) = Default::default();
-        Self { catalog, settings, running, progress, is_stopping }
+        Self { catalog, settings, running, looking: Semaphore::new(CONCURRENT_LOOKS), progress, is_stopping }
     }
 
     /// Runs due work until the future is dropped.
@@ -137,14 +140,15 @@ impl Maintenance {
 
     /// Says what [`Self::maintain`] would do, and changes nothing.
     pub async fn dry_run(&self, table: &Table) -> Result<Jobs> {
-        let mut jobs = self.catalog.jobs(table.id).await?;
+        let (_looking, mut jobs) = (self.looking.acquire().await, self.catalog.jobs(table.id).await?);
         self.run_jobs(table, Trigger::DryRun, &mut jobs).await.map(|_| jobs)
     }
 
-    /// Deletes a dropped table's files without waiting for the grace period.
-    pub async fn purge(&self, id: TableId) -> Result<()> {
+    /// Deletes a dropped table's files without waiting for the grace period. Returns whether all of them went.
+    pub async fn purge(&self, id: TableId) -> Result<bool> {
         self.catalog.condemn(id).await?;
-        self.visit(id, Trigger::Request).await.map(drop)
+        self.visit(id, Trigger::Request).await?;
+        Ok(self.catalog.dropped(id).await?.is_none())
     }
 
     /// Makes a rewrite in progress give up, so that the process can end.
@@ -179,6 +183,8 @@ impl Maintenance {
         let mut next = self.catalog.env().now() + self.settings.days(1);
         let (mut news, mut is_waiting) = (Vec::new(), false);
         for job in Job::SCHEDULED {
+            // The job before may have taken long enough for a pause to come.
+            let Some(table) = &self.catalog.table_by_id(table.id).await? else { return Ok(None) };
             let state = table.maintenance.state(job, &bucket);
             // What commits have let go of is cleaned up even if no snapshot is to expire.
             if state != JobState::Enabled

@@ -7,6 +7,7 @@ use nunatak_catalog::metadata::{MAIN_BRANCH, Requirement, Snapshot, SnapshotRef,
 use nunatak_catalog::{
     CatalogError, Change, Loaded, Result, SnapshotFiles, Unrestricted, may_have_live_files,
 };
+use nunatak_files::rows::Positions;
 use nunatak_files::{DataFile, ManifestContent, ManifestEntry, ManifestFile, Status};
 use serde_json::json;
 
@@ -184,20 +185,21 @@ impl Replace<'_> {
         let mut without_inputs: HashSet<_> =
             self.survey.manifests.iter().map(|manifest| &*manifest.path).collect();
         inputs.values().for_each(|(_, input)| _ = without_inputs.remove(&*input.manifest));
-        let (mut verdict, mut used, mut seen) = (Verdict::default(), HashSet::new(), HashSet::new());
-        let (mut intact, mut held) = (vec![Some(0); batch.len()], vec![HashSet::new(); batch.len()]);
+        let (mut verdict, mut used, mut seen) =
+            (Verdict::default(), vec![false; deletes.all.len()], HashSet::new());
+        let (mut intact, mut held) = (vec![Some(0); batch.len()], vec![Positions::new(); batch.len()]);
         for manifest in manifests.iter().filter(|manifest| manifest.content == ManifestContent::Data) {
             if deletes.all.is_empty() && (inputs.is_empty() || without_inputs.contains(&*manifest.path)) {
                 continue;
             }
             for entry in live_entries(&bridge.catalog, &bridge.table, manifest).await? {
                 let applying = deletes.applying(manifest.spec_id, &entry);
-                let ids = applying.all().map(|delete| delete.id());
+                let places = applying.all().map(|delete| delete.place);
                 let Some((place, input)) = inputs.get(&*entry.file.path).copied() else {
-                    used.extend(ids);
+                    places.for_each(|place| used[place] = true);
                     continue;
                 };
-                held[place].extend(ids);
+                held[place].extend(places.map(|place| place as u64));
                 verdict.touched.insert(&manifest.path);
                 let is_intact = seen.insert(&input.file.path) && self.is_untouched(input, &entry, &applying);
                 intact[place] = intact[place].filter(|_| is_intact).map(|count| count + 1);
@@ -209,17 +211,20 @@ impl Replace<'_> {
             let stays =
                 || rewritten.inputs.iter().all(|input| input.file.partition.spec_id == rewritten.spec_id);
             if intact[place] != Some(rewritten.inputs.len()) || !(may_move || stays()) {
-                used.extend(held);
+                held.iter().for_each(|place| used[place as usize] = true);
                 continue;
             }
             verdict.landing.push(place);
             for output in &rewritten.outputs {
                 let applying = deletes.applying(rewritten.spec_id, &self.entry_of(output));
-                used.extend(applying.all().map(|delete| delete.id()));
+                applying.all().for_each(|delete| used[delete.place] = true);
             }
         }
-        verdict.dangling =
-            deletes.all.iter().map(|delete| delete.id()).filter(|id| !used.contains(id)).collect();
+        verdict.dangling = deletes.all.iter().map(|delete| delete.id()).collect();
+        // A delete file that is listed twice stays if either entry is of use.
+        for delete in deletes.all.iter().filter(|delete| used[delete.place]) {
+            verdict.dangling.remove(&delete.id());
+        }
         Ok(verdict)
     }
 

@@ -101,6 +101,10 @@ impl<'a> Rewriter<'a> {
         Ok(())
     }
 
+    pub fn has_achieved_anything(&self) -> bool {
+        !self.batch.is_empty() || self.tally.files_in() > 0
+    }
+
     /// Removes a file without reading it.
     pub async fn drop_file(&mut self, run: &mut Run<'_>, input: Input) -> Result<()> {
         let (spec_id, removed_rows) =
@@ -159,8 +163,9 @@ impl<'a> Rewriter<'a> {
         let unused: Vec<_> = (0..batch.len()).filter(|place| landed.binary_search(place).is_err()).collect();
         discard(run, unused.iter().map(|place| &batch[*place])).await;
         self.tally += outcome?.1;
-        if !unused.is_empty() {
-            self.gave_way = true;
+        self.gave_way |= !unused.is_empty();
+        // An erasure tries again, and reports by itself what is left.
+        if !unused.is_empty() && !matches!(self.replace.purpose, Purpose::Erasure(_)) {
             run.note("gave way to a writer that changed files while they were being rewritten".into());
         }
         Ok(())

@@ -89,8 +89,15 @@ impl<'a> Run<'a> {
 
     /// For a job that runs once a day: whether, unasked, it is too early. It then asks for a visit in time.
     pub fn ran_today(&mut self) -> bool {
-        let last = self.jobs.last(self.job).filter(|last| last.outcome == JobOutcome::Successful);
-        let due = last.map(|last| last.time + self.settings.days(1));
+        // Trouble with single files does not undo the rest of a run. One that broke off has no summary.
+        let pause = |last: &JobReport| {
+            if last.summary.is_empty() {
+                RETRY_AFTER.min(self.settings.days(1))
+            } else {
+                self.settings.days(1)
+            }
+        };
+        let due = self.jobs.last(self.job).map(|last| last.time + pause(last));
         let due = due.filter(|due| self.trigger == Trigger::Schedule && *due > self.started);
         due.inspect(|due| self.again_at(*due)).is_some()
     }

@@ -73,7 +73,7 @@ impl Survey {
             let size = if let Kind::Vector(_, size) = delete.kind { size } else { delete.file.size };
             contents.bytes = contents.bytes.saturating_add(size);
         }
-        let (mut inputs, mut used) = (Vec::new(), HashSet::new());
+        let (mut inputs, mut used) = (Vec::new(), vec![false; deletes.all.len()]);
         for manifest in manifests.iter().filter(|manifest| manifest.content == ManifestContent::Data) {
             let listed_in: Arc<str> = manifest.path.as_str().into();
             for entry in live_entries(&bridge.catalog, &bridge.table, manifest).await? {
@@ -81,7 +81,7 @@ impl Survey {
                 contents.records = contents.records.saturating_add(entry.file.record_count);
                 contents.bytes = contents.bytes.saturating_add(entry.file.size);
                 let applying = deletes.applying(manifest.spec_id, &entry);
-                used.extend(applying.all().map(|delete| delete.id()));
+                applying.all().for_each(|delete| used[delete.place] = true);
                 if is_wanted(manifest.spec_id, &entry, &applying) {
                     inputs.push(Input {
                         file: Listed::of(manifest.spec_id, &entry),
@@ -94,7 +94,7 @@ impl Survey {
                 }
             }
         }
-        let dangling = deletes.all.iter().filter(|delete| !used.contains(&delete.id())).count();
+        let dangling = used.into_iter().filter(|is_used| !is_used).count();
         let repeated = remove_repeated(&mut inputs);
         Ok(Self { snapshot: snapshot.clone(), manifests, deletes, inputs, contents, dangling, repeated })
     }

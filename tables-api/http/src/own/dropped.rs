@@ -69,6 +69,10 @@ pub async fn undrop(call: &Call<'_>, dotted: &str) -> Result<Response> {
 
 pub async fn purge(call: &Call<'_>, dotted: &str) -> Result<Response> {
     let (_, dropped) = find(call, &["DeleteTable"], dotted).await?;
-    call.front.maintenance.purge(dropped.table.id).await?;
+    if !call.front.maintenance.purge(dropped.table.id).await? {
+        return Err(Error::invalid(format!(
+            "some files of {dotted} stay: its gc.enabled is false, a lock holds them, or another table reaches them"
+        )));
+    }
     ok(&json!({ "table": dotted }))
 }

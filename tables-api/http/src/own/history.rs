@@ -79,10 +79,9 @@ pub async fn tag(call: &Call<'_>, loaded: &Loaded) -> Result<Response> {
     // Iceberg counts a tag's age from its snapshot's time, and the server's day scales it.
     let (now, scale) = (call.catalog().env().now(), call.front.maintenance.settings.scale());
     let keep = keep_seconds.map(|seconds| f64::from(seconds) * 1000.0);
-    let max_ref_age_ms = match keep {
-        Some(keep) => Some((now.saturating_sub(made).max(0) as f64 / scale + keep) as i64),
-        None => table.properties.contains_key("history.expire.max-ref-age-ms").then_some(i64::MAX),
-    };
+    // With no age of its own, the tag would follow the table's `history.expire.max-ref-age-ms`.
+    let max_ref_age_ms =
+        Some(keep.map_or(i64::MAX, |keep| (now.saturating_sub(made).max(0) as f64 / scale + keep) as i64));
     let reference = SnapshotRef { kind: RefKind::Tag, max_ref_age_ms, ..SnapshotRef::branch(snapshot_id) };
     change_ref(call, loaded, &name, Some(reference)).await?;
     let until = keep.map(|keep| iso_time(now + (keep * scale) as i64));

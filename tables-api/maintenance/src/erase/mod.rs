@@ -2,11 +2,12 @@
 //!
 //! The predicate holds personal data, so it is neither stored nor logged.
 
+mod outsiders;
 mod remains;
 mod taint;
 
 use nunatak_catalog::metadata::RefKind;
-use nunatak_catalog::{CatalogError, Change, Job, Loaded, Removed, Result, Table};
+use nunatak_catalog::{CatalogError, Change, Job, Removed, Result, Table};
 use nunatak_scan::Predicate;
 use serde::Serialize;
 
@@ -38,6 +39,7 @@ pub struct Erasure {
 impl Maintenance {
     pub async fn erase(&self, table: &Table, condition: &str, is_dry_run: bool) -> Result<Erasure> {
         let _running = if is_dry_run { None } else { Some(self.running.lock().await) };
+        let _looking = if is_dry_run { Some(self.looking.acquire().await) } else { None };
         let mut jobs = self.catalog.jobs(table.id).await?;
         let trigger = if is_dry_run { Trigger::DryRun } else { Trigger::Request };
         let mut run = Run::begin(self, table, Job::Erase, trigger, &mut jobs);
@@ -95,11 +97,11 @@ impl Eraser {
             let Some(head) = table.refs.get(branch).and_then(|head| table.snapshot(head.snapshot_id)) else {
                 break;
             };
+            self.taint.spread_to_keys(run, table).await?;
             if !self.taint.holds_rows(run, table, head).await? {
                 break;
             }
             let bridge = Bridge::new(run.maintenance, table);
-            self.taint.spread_to_keys(&bridge, head).await?;
             // A delete file can go only with every data file that it applies to.
             let taint = &self.taint;
             let mut survey = Survey::read(&bridge, head, |_, entry, deletes| {
@@ -131,10 +133,12 @@ impl Eraser {
 
     async fn remove_history(&mut self, run: &mut Run<'_>) -> Result<()> {
         // Writers wait during the second look, which has only their newest files to read.
-        self.tainted_snapshots(run, &run.load().await?).await?;
+        let before = run.load().await?;
+        self.taint.snapshots(run, &before.metadata).await?;
         let turn = run.catalog.turn(run.table).await;
         let loaded = turn.load().await?;
-        let mut going = self.tainted_snapshots(run, &loaded).await?;
+        let mut going = self.taint.snapshots(run, &loaded.metadata).await?;
+        outsiders::name(run, &loaded, &self.taint).await?;
         let held =
             loaded.metadata.refs.iter().filter(|(_, reference)| going.contains(&reference.snapshot_id));
         for (name, reference) in held.collect::<Vec<_>>() {
@@ -152,18 +156,8 @@ impl Eraser {
         if run.trigger == Trigger::DryRun {
             return Ok(());
         }
-        // Earlier metadata files hold the summaries of these and of expired snapshots, and so perhaps partition values.
+        // Earlier metadata files hold the summaries of old snapshots, and so perhaps partition values.
         let removal = expiry::removal(&loaded.metadata, Vec::new(), going);
         turn.commit(&Change { forgets_earlier_metadata: true, ..removal }).await
-    }
-
-    async fn tainted_snapshots(&mut self, run: &mut Run<'_>, loaded: &Loaded) -> Result<Vec<i64>> {
-        let mut tainted = Vec::new();
-        for snapshot in &loaded.metadata.snapshots {
-            if self.taint.holds_rows(run, &loaded.metadata, snapshot).await? {
-                tainted.push(snapshot.snapshot_id);
-            }
-        }
-        Ok(tainted)
     }
 }

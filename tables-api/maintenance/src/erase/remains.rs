@@ -1,24 +1,19 @@
 //! Deleting, for good, the object versions that hold erased rows and that the table no longer reaches.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use nunatak_catalog::{Catalog, Loaded, Location, Result};
-use nunatak_files::rows::{Format, SourceFile};
-use nunatak_files::{FileError, ManifestFile};
+use nunatak_files::ManifestFile;
 use nunatak_scan::Matching;
 use nunatak_store::{Bucket, DeleteRequest, ListQuery, Listed, Object, Pin, StoreError, Summary, VersionId};
 
 use super::taint::Taint;
-use crate::bridge::Bridge;
 use crate::cleanup::CONCURRENT_DELETES;
 use crate::orphans::own_folders;
 use crate::run::{Run, Trigger};
 use crate::versions::Versions;
-
-/// Bounds the record that remembers files outside the table's location.
-const MAX_REMEMBERED: usize = 1000;
 
 type Doomed = Vec<(Location, VersionId)>;
 
@@ -26,7 +21,6 @@ pub struct Remains<'a> {
     catalog: &'a Catalog,
     table: &'a Loaded,
     taint: &'a Taint,
-    bridge: Bridge,
     home: Location,
     bucket: Arc<Bucket>,
     /// The keys in the table's bucket that are known to be tainted.
@@ -41,7 +35,6 @@ impl<'a> Remains<'a> {
             catalog: run.catalog,
             table,
             taint,
-            bridge: Bridge::new(run.maintenance, &table.metadata),
             bucket: run.catalog.store().bucket(&home.bucket).await?,
             known: files.filter(|file| home.contains(file)).flat_map(|file| file.keys()).collect(),
             home,
@@ -50,7 +43,6 @@ impl<'a> Remains<'a> {
 
     /// Returns how many versions went.
     pub async fn delete(&self, run: &mut Run<'_>) -> Result<usize> {
-        self.name_outsiders(run).await?;
         let (store, mut deleted) = (self.catalog.store(), 0);
         for folder in own_folders(&self.home) {
             let mut versions = Versions::under(store, &self.bucket, &folder);
@@ -70,23 +62,6 @@ impl<'a> Remains<'a> {
         Ok(deleted)
     }
 
-    /// Imported files belong to their owner. They are remembered, since the table soon will not name them.
-    async fn name_outsiders(&self, run: &mut Run<'_>) -> Result<()> {
-        let is_outside = |path: &&String| Location::parse(path).is_ok_and(|file| !self.home.contains(&file));
-        let mut paths: BTreeSet<String> = self.taint.paths().filter(is_outside).cloned().collect();
-        paths.extend(std::mem::take(&mut run.jobs.unerased));
-        for path in paths {
-            let Some(file) = self.catalog.files().find_all(&path).await?.into_iter().next() else { continue };
-            if self.taint.has(&path) || self.has_rows(file.object).await? != Ok(false) {
-                run.note(format!("the imported file {path} holds such rows, and is its owner's to delete"));
-            }
-            if run.jobs.unerased.len() < MAX_REMEMBERED {
-                run.jobs.unerased.push(path);
-            }
-        }
-        Ok(())
-    }
-
     async fn holding_rows(&self, run: &mut Run<'_>, versions: Vec<Listed<Summary>>) -> Result<Doomed> {
         let mut doomed = Vec::new();
         for version in versions.into_iter().filter(|version| !version.item.is_delete_marker) {
@@ -100,7 +75,7 @@ impl<'a> Remains<'a> {
                 // A dry run has removed no snapshot, so the files that would go are still live.
                 run.trigger == Trigger::DryRun && self.known.contains(&file.key)
             } else {
-                let verdict = self.is_tainted(&file, version.is_latest, object.clone()).await?;
+                let verdict = self.is_tainted(run, &file, version.is_latest, object.clone()).await?;
                 verdict.inspect_err(|cause| {
                     run.note(format!("{file} may hold such rows, and cannot be read: {cause}"))
                 }) == Ok(true)
@@ -176,6 +151,7 @@ impl<'a> Remains<'a> {
     /// For a version that the table does not reach.
     async fn is_tainted(
         &self,
+        run: &Run<'_>,
         file: &Location,
         is_latest: bool,
         object: Object,
@@ -188,7 +164,7 @@ impl<'a> Remains<'a> {
             return Ok(Ok(true));
         }
         if !self.is_metadata(file) {
-            return self.has_rows(object).await;
+            return self.taint.is_in(run, self.table, object).await;
         }
         if pin.is_some() {
             return Ok(Ok(false));
@@ -201,17 +177,5 @@ impl<'a> Remains<'a> {
         Ok(Ok(entries
             .iter()
             .any(|entry| judge.matching(table.default_spec_id, &entry.file) != Matching::NoRows)))
-    }
-
-    /// A file of no known format has none.
-    async fn has_rows(&self, object: Object) -> Result<Result<bool, String>> {
-        let predicate = self.taint.predicate.clone();
-        let read = move |bridge: &Bridge| -> Result<bool, FileError> {
-            let source = bridge.source(object);
-            let Some(format) = Format::of(&*source)? else { return Ok(false) };
-            let file = SourceFile { source, format, rows: None, constants: Vec::new() };
-            Ok(!bridge.matches(&file, &predicate)?.is_empty())
-        };
-        Ok(self.bridge.compute(read).await?.map_err(|error| error.to_string()))
     }
 }
