@@ -161,7 +161,7 @@ fn is_plain(name: &str) -> bool {
 impl MaintenanceSection {
     fn resolve(self, day: Duration, data: &Path) -> Result<nunatak_maintenance::Settings> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let (threads, sort_mb) = (self.threads.unwrap_or(cores.min(8)), self.sort_memory_mb.unwrap_or(192));
+        let (threads, sort_mb) = (self.threads.unwrap_or(cores.min(8)), self.sort_memory_mb.unwrap_or(96));
         ensure!((1..=256).contains(&threads), "maintenance.threads is from 1 to 256");
         ensure!((1..=65_536).contains(&sort_mb), "maintenance.sort_memory_mb is from 1 to 65536");
         Ok(nunatak_maintenance::Settings {

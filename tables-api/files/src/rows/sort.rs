@@ -20,7 +20,7 @@ use super::{decode, unsupported};
 use crate::Result;
 
 /// The merge holds about two batches of each run, so more runs than this are first merged into one.
-const MAX_RUNS: usize = 96;
+const MAX_RUNS: usize = 128;
 const BATCH_BYTES: usize = 1 << 20;
 const MAX_BATCH_ROWS: usize = 16_384;
 
