@@ -5,9 +5,6 @@ from wire.objects import keys, read
 
 ROLE = "arn:aws:iam::000000000000:role/replicator"
 CALLS = {
-    "put_bucket_lifecycle_configuration": {
-        "LifecycleConfiguration": {"Rules": [{"Status": "Enabled", "Filter": {}, "Expiration": {"Days": 1}}]}
-    },
     "put_bucket_website": {"WebsiteConfiguration": {"IndexDocument": {"Suffix": "index.html"}}},
     "put_bucket_replication": {
         "ReplicationConfiguration": {
@@ -25,7 +22,6 @@ CALLS = {
         "AnalyticsConfiguration": {"Id": "all", "StorageClassAnalysis": {}},
     },
     "list_bucket_inventory_configurations": {},
-    "list_bucket_intelligent_tiering_configurations": {},
     "get_object_torrent": {"Key": "key"},
     "select_object_content": {
         "Key": "key",

@@ -1,0 +1,1 @@
+"""Storage tiers, lifecycle rules and mounts, against real back ends on loopback."""
