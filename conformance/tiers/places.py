@@ -1,6 +1,7 @@
 """Somewhere to keep a tier, and what is there when one looks without the server."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,13 @@ class Place:
 
 
 def file_sizes(folder: Path) -> dict[str, int]:
-    return {
-        str(path.relative_to(folder)): path.stat().st_size for path in folder.rglob("*") if path.is_file()
-    }
+    sizes = {}
+    for path in folder.rglob("*"):
+        # The server may be deleting it.
+        with suppress(FileNotFoundError):
+            if path.is_file():
+                sizes[str(path.relative_to(folder))] = path.stat().st_size
+    return sizes
 
 
 def in_folder(folder: Path) -> Place:
