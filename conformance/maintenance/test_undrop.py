@@ -184,6 +184,6 @@ def test_deleting_the_table_bucket_purges_at_once(lake):
 def test_a_purge_that_must_leave_files_says_so_and_keeps_their_folder_taken(lake):
     table = table_of(lake, 1, properties={"gc.enabled": "false"})
     purge(lake)
-    assert "gc.enabled" in table.refusal("purge")
+    assert table.command("purge")["files_remain"]
     table.command("undrop")
     assert table.ids() == [1]

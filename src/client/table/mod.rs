@@ -201,7 +201,7 @@ impl Command {
             }
             Self::Purge { table } => {
                 let reply = post(api, &table, "purge", json!({})).await?;
-                output.print(&reply, |reply| format!("purged {}", text(&reply["table"])))
+                output.print(&reply, text::purge)
             }
             Self::ForceDelete { path } => output.print(
                 &api.call(Method::POST, &["force-delete"], Some(json!({ "path": path }))).await?,

@@ -115,3 +115,8 @@ pub fn dropped(tables: &Value) -> String {
             .chain(items(tables).map(row)),
     )
 }
+
+pub fn purge(reply: &Value) -> String {
+    let spared = ", but for files that gc.enabled=false, a lock or another table keeps";
+    format!("purged {}{}", text(&reply["table"]), if reply["files_remain"] == true { spared } else { "" })
+}

@@ -69,10 +69,6 @@ pub async fn undrop(call: &Call<'_>, dotted: &str) -> Result<Response> {
 
 pub async fn purge(call: &Call<'_>, dotted: &str) -> Result<Response> {
     let (_, dropped) = find(call, &["DeleteTable"], dotted).await?;
-    if !call.front.maintenance.purge(dropped.table.id).await? {
-        return Err(Error::invalid(format!(
-            "some files of {dotted} stay: its gc.enabled is false, a lock holds them, or another table reaches them"
-        )));
-    }
-    ok(&json!({ "table": dotted }))
+    let is_complete = call.front.maintenance.purge(dropped.table.id).await?;
+    ok(&json!({ "table": dotted, "files_remain": !is_complete }))
 }
