@@ -102,6 +102,24 @@ impl Store {
         }
     }
 
+    /// Whether any body has been moved to `tier` and is still there.
+    pub async fn has_placement_on(&self, tier: Tier) -> Result<bool> {
+        let mut range = KeyRange::prefix([keys::PLACEMENTS]);
+        loop {
+            let page = self.meta.scan(&range, PAGE).await?;
+            for (row, entry) in &page.rows {
+                range.resume_after(row);
+                let placement: Placement = RowReader::new(&entry.value)?.item()?;
+                if placement.tier == tier {
+                    return Ok(true);
+                }
+            }
+            if !page.more {
+                return Ok(false);
+            }
+        }
+    }
+
     async fn usage_of(&self, bucket: &BucketRecord) -> Result<[Amount; Tier::COUNT]> {
         let (mut versions, mut amounts) = (Versions::of(bucket), [Amount::default(); Tier::COUNT]);
         while let Some(page) = versions.next_page(self).await? {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::future::join_all;
 use nunatak_meta::Millis;
-use nunatak_store::{Blocks, Discard, Move, QueuedMove, Result, StoreError, Tier};
+use nunatak_store::{Blocks, Move, QueuedMove, Result, StoreError, Tier};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -63,6 +63,7 @@ impl Tiers {
     async fn copy_and_switch(&self, queued: &QueuedMove, moving: &Move) -> Result<bool> {
         let (target, mut stored_bytes) = (moving.target, 0);
         let (place, compresses) = (self.places.of(target.tier), self.settings.of(target.tier).compresses);
+        let marker_writes = place.marker.lock().writes;
         for segment in Segment::all(target) {
             let _room = place.transit.acquire_many(segment.whole().len() as u32).await;
             if place.is_down() {
@@ -72,6 +73,11 @@ impl Tiers {
             let stored = self.encode(segment, blocks, compresses).await?;
             stored_bytes += stored.len() as u64;
             place.write(target, segment, stored).await?;
+        }
+        // Writes to a folder whose disk has been unmounted succeed, on the bare mount point.
+        marker::require(place).await?;
+        if place.marker.lock().writes != marker_writes {
+            return Err(place.mark_down(&"its marker went missing during a move"));
         }
         self.store.switch(queued, moving, stored_bytes).await
     }
@@ -99,17 +105,23 @@ impl Tiers {
         if batch.is_empty() {
             return Ok(false);
         }
-        marker::probe(&self.store, self.places.of(tier)).await?;
+        let place = self.places.of(tier);
+        marker::probe(&self.store, place).await?;
         let mut deletes = Vec::new();
         for discard in &batch {
-            deletes.push(self.delete(discard));
+            deletes.push(place.delete(discard.placement));
         }
-        join_all(deletes).await.into_iter().collect::<Result<Vec<()>>>()?;
+        let outcomes = join_all(deletes).await;
+        // On a bare mount point, every copy seems to be gone.
+        marker::require(place).await?;
+        let mut forgets = Vec::new();
+        for (discard, outcome) in batch.iter().zip(&outcomes) {
+            if outcome.is_ok() {
+                forgets.push(self.store.forget(discard));
+            }
+        }
+        let forgotten = join_all(forgets).await;
+        outcomes.into_iter().chain(forgotten).collect::<Result<Vec<()>>>()?;
         Ok(true)
-    }
-
-    async fn delete(&self, discard: &Discard) -> Result<()> {
-        self.places.of(discard.placement.tier).delete(discard.placement).await?;
-        self.store.forget(discard).await
     }
 }

@@ -11,6 +11,7 @@ use futures::{StreamExt, stream};
 use nunatak_store::{Blocks, ColdBytes, Placement, Result, StoreError, Tier};
 use object_store::path::Path as Name;
 use object_store::{GetOptions, GetRange, ObjectStore, PutOptions, PutPayload};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -18,6 +19,7 @@ use tokio::time::timeout;
 use crate::Backend;
 use crate::address::{READ_TIMEOUT, REQUEST_TIMEOUT};
 use crate::counters::Counters;
+use crate::marker::{self, Marker};
 use crate::segment::Segment;
 
 /// Of 516 bytes at most.
@@ -34,6 +36,9 @@ pub struct Place {
     is_down: AtomicBool,
     indexes: quick_cache::sync::Cache<(u128, u64), Bytes>,
     pub transit: Semaphore,
+    pub marker: Mutex<Marker>,
+    /// The turn to probe.
+    pub marking: tokio::sync::Mutex<()>,
 }
 
 pub struct Places {
@@ -95,12 +100,12 @@ impl Place {
         written.map(drop).map_err(|error| self.mark_down(&error))
     }
 
-    pub async fn has_marker(&self) -> Result<bool> {
-        Ok(self.get("marker", None, READ_TIMEOUT).await?.is_some())
+    pub async fn read_marker(&self) -> Result<Option<Bytes>> {
+        self.get("marker", None, READ_TIMEOUT).await
     }
 
-    pub async fn write_marker(&self) -> Result<()> {
-        self.put("marker", Bytes::from_static(b"A storage tier of Nunatak. Change nothing here.\n")).await
+    pub async fn write_marker(&self, content: Bytes) -> Result<()> {
+        self.put("marker", content).await
     }
 
     fn damaged(&self, path: &str, what: &str) -> StoreError {
@@ -112,12 +117,8 @@ impl Place {
         if let Some(bytes) = self.get(path, range, limit).await? {
             return Ok(bytes);
         }
-        let is_there = self.has_marker().await?;
-        Err(if is_there {
-            self.damaged(path, "is missing")
-        } else {
-            self.mark_down(&"its marker is missing")
-        })
+        marker::require(self).await?;
+        Err(self.damaged(path, "is missing"))
     }
 
     /// Writes a segment, and reads it back.
@@ -186,6 +187,8 @@ impl Places {
             is_down: AtomicBool::new(false),
             indexes: quick_cache::sync::Cache::new(CACHED_INDEXES),
             transit: Semaphore::new(BLOCKS_IN_TRANSIT),
+            marker: Mutex::default(),
+            marking: tokio::sync::Mutex::default(),
         };
         Self {
             places: Tier::ALL.into_iter().zip(backends).map(place).collect(),

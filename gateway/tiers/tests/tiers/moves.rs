@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
 use nunatak_store::{Source, StorageClass, Tier};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -82,11 +83,12 @@ async fn random_writes_faults_and_restarts_agree_with_a_map() {
     }
 }
 
-/// The calls are: look for the marker, write it, then write and read back each of two segments.
+/// The calls are: look for the marker, write it, then write and read back each of two segments,
+/// and look for the marker again.
 #[tokio::test]
 async fn a_crash_or_an_overwrite_at_each_step_of_a_move_is_harmless() {
     let (old, new) = (pattern(1, 9 << 20), pattern(2, 200_000));
-    for (calls, is_crash) in (0..6).flat_map(|calls| [(calls, true), (calls, false)]) {
+    for (calls, is_crash) in (0..7).flat_map(|calls| [(calls, true), (calls, false)]) {
         let mut rig = Rig::new(0).await;
         rig.put("key", &old, StorageClass::StandardIa, false).await;
         *rig.remote.planned.lock() = Some((Fault::Stall, calls));
@@ -144,4 +146,20 @@ async fn a_read_in_flight_outlives_a_move_and_a_delete() {
     drop(pieces);
     rig.settle().await;
     rig.assert_empty().await;
+}
+
+#[tokio::test]
+async fn a_move_does_not_switch_to_a_tier_that_lost_its_marker_meanwhile() {
+    let rig = Rig::new(0).await;
+    rig.put("key", &pattern(1, 200_000), StorageClass::StandardIa, false).await;
+    *rig.remote.planned.lock() = Some((Fault::Stall, 2));
+    let unmount = async {
+        rig.remote.stalled.notified().await;
+        let listed: Vec<ObjectMeta> = rig.remote.memory.list(None).try_collect().await.unwrap();
+        let marker = listed.iter().find(|object| object.location.filename() == Some("marker")).unwrap();
+        rig.remote.memory.delete(&marker.location).await.unwrap();
+        rig.remote.resumed.notify_one();
+    };
+    let _ = tokio::join!(rig.tiers.move_into(Tier::Infrequent, 0), unmount);
+    assert_eq!(rig.bytes().await, [200_000, 0, 0, 0, 0]);
 }
