@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use nunatak_store::{Result, StoreError, Tier};
 
+use crate::address::invalid;
 use crate::{Address, Backend};
+
+const CACHE_FOLDER: &str = "mount-cache";
 
 /// In US dollars. A GB is 2^30 bytes.
 #[derive(Debug, Clone, Copy)]
@@ -52,9 +55,24 @@ impl Settings {
         &self.tiers[tier as usize]
     }
 
+    pub(crate) fn cache_folder(&self) -> PathBuf {
+        self.data_folder.join(CACHE_FOLDER)
+    }
+
+    /// People delete caches.
+    fn require_outside_cache(&self, address: &Address) -> Result<()> {
+        let Some(folder) = address.folder()? else { return Ok(()) };
+        let resolve = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+        let cache = resolve(&resolve(&self.data_folder).join(CACHE_FOLDER));
+        if folder.starts_with(self.cache_folder()) || resolve(&folder).starts_with(cache) {
+            return Err(invalid(format_args!("a tier cannot lie in the data folder's {CACHE_FOLDER}")));
+        }
+        Ok(())
+    }
+
     pub(crate) fn backend(&self, tier: Tier) -> Result<Backend> {
         let backend = match &self.of(tier).address {
-            Some(address) => address.backend(),
+            Some(address) => self.require_outside_cache(address).and_then(|()| address.backend()),
             None => Backend::own_folder(&self.data_folder.canonicalize()?.join("tiers").join(tier.name())),
         };
         backend.map_err(|error| StoreError::InvalidRequest(format!("tiers.{}: {error}", tier.name())))

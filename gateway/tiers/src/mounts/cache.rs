@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 
 /// What a chunk counts for at least, which bounds their number.
 const LEAST_WEIGHT: u64 = 16 << 10;
+const CHUNK_ENDING: &str = ".chunk";
 
 /// The bucket's id, the key, the ETag and the offset.
 pub type ChunkName = (u64, String, String, u64);
@@ -44,10 +45,20 @@ pub struct Cache {
     chunks: quick_cache::sync::Cache<ChunkName, Arc<Chunk>, BySize>,
 }
 
+/// Whatever else is in the folder is not the cache's to delete.
+fn is_chunk(name: &str) -> bool {
+    name.strip_suffix(CHUNK_ENDING).is_some_and(|number| number.parse::<u64>().is_ok())
+}
+
 impl Cache {
     pub fn open(folder: PathBuf, capacity: u64) -> io::Result<Self> {
-        if folder.exists() {
-            std::fs::remove_dir_all(&folder)?;
+        if folder.is_dir() {
+            for entry in std::fs::read_dir(&folder)? {
+                let entry = entry?;
+                if entry.file_name().to_str().is_some_and(is_chunk) && entry.file_type()?.is_file() {
+                    std::fs::remove_file(entry.path())?;
+                }
+            }
         }
         let expected = (capacity / MOUNT_CHUNK_BYTES).clamp(1, 1 << 16) as usize;
         let chunks = quick_cache::sync::Cache::with_weighter(expected, capacity, BySize);
@@ -68,7 +79,7 @@ impl Cache {
     pub async fn put(&self, name: ChunkName, bytes: Bytes) {
         let (folder, number) = (self.folder.clone(), self.next_file.fetch_add(1, Ordering::Relaxed));
         let write = move || -> io::Result<Chunk> {
-            let path = folder.join(number.to_string());
+            let path = folder.join(format!("{number}{CHUNK_ENDING}"));
             let chunk = Chunk { path, size: bytes.len() as u64, crc: crc_fast::crc32_iscsi(&bytes) };
             std::fs::create_dir_all(&folder)?;
             std::fs::write(&chunk.path, &bytes)?;

@@ -80,7 +80,7 @@ impl Mounts {
         for address in settings.tiers.iter().filter_map(|tier| tier.address.as_ref()) {
             private.extend(address.folder()?);
         }
-        let cache = Cache::open(settings.data_folder.join("cache"), settings.mount_cache_bytes)?;
+        let cache = Cache::open(settings.cache_folder(), settings.mount_cache_bytes)?;
         Ok(Self { key, private, sources: quick_cache::sync::Cache::new(CACHED_CLIENTS), cache })
     }
 
