@@ -160,7 +160,7 @@ def test_a_remote_mount_is_cached_by_the_chunk_until_a_restart(start, cloud, pro
     assert len(proxy.replies("HEAD")) == 3
 
     server.restart()
-    assert file_sizes(server.data_dir / "cache") == {}
+    assert file_sizes(server.data_dir / "mount-cache") == {}
     assert read(server.s3, mounted, "large") == LARGE
     secret = cloud.options["secret_access_key"]
     assert secret not in server.cli("mount", "list", "--json").stdout + server.log_text()
@@ -175,7 +175,7 @@ def test_the_cache_keeps_to_its_size(start, cloud, limit):
     server, body = start(tiers={"mount_cache": limit}), noise(8 * MIB)
     cloud.write("large", body)
     assert read(server.s3, mount(server, cloud.url, cloud.options), "large") == body
-    becomes(lambda: sum(file_sizes(server.data_dir / "cache").values()) <= limit, True)
+    becomes(lambda: sum(file_sizes(server.data_dir / "mount-cache").values()) <= limit, True)
 
 
 def test_a_remote_mount_hides_folder_markers_and_gives_503_while_it_is_down(server, s3, cloud, proxy):

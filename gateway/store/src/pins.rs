@@ -28,6 +28,9 @@ pub trait LiveFiles: Send + Sync + 'static {
     /// no longer swap.
     async fn holder(&self, pin: Pin, bucket: &str, key: &str) -> Result<Option<String>>;
 
+    /// The name of the pin's table if that is dropped and can still be brought back.
+    async fn restorable(&self, pin: Pin) -> Result<Option<String>>;
+
     /// The storage class of the table whose folder holds the key.
     async fn class_of(&self, bucket: &str, key: &str) -> Result<Option<StorageClass>>;
 }
@@ -81,6 +84,14 @@ impl Store {
             Err(StoreError::LiveFile(_)) => Ok(true),
             outcome => outcome.map(|()| false),
         }
+    }
+
+    /// Clients may delete a dropped table's files, but the server's own rules wait until it cannot come back.
+    pub(crate) async fn require_unwanted(&self, pin: Pin, bucket: &Bucket, key: &str) -> Result<()> {
+        // In this order, so that a drop in between is seen. A table that comes back pins its files again.
+        self.require_unreachable(pin, bucket, key).await?;
+        let Some(live_files) = self.live_files.get().and_then(Weak::upgrade) else { return Ok(()) };
+        live_files.restorable(pin).await?.map_or(Ok(()), |table| Err(StoreError::LiveFile(table)))
     }
 
     pub(crate) async fn require_unreachable(&self, pin: Pin, bucket: &Bucket, key: &str) -> Result<()> {

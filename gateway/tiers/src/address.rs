@@ -17,7 +17,7 @@ use object_store::{ClientOptions, ObjectStore, RetryConfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For any one request. Reads that a client waits for get less.
-pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 pub const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const AMBIENT: &str = "ambient_credentials";
 
@@ -113,9 +113,10 @@ impl Address {
         self.options.iter().any(|(key, value)| key.ends_with(switch) && value == "true")
     }
 
-    /// Without any, object_store would turn to the machine's metadata service unasked.
-    fn require_credentials(&self, keys: &[&str]) -> Result<()> {
-        let has_key = self.options.keys().any(|key| keys.iter().any(|end| key.ends_with(end)));
+    /// Without one whole set of them, object_store would turn to the machine's metadata service unasked.
+    fn require_credentials(&self, sets: &[&[&str]]) -> Result<()> {
+        let has = |end: &&str| self.options.keys().any(|key| key.ends_with(end));
+        let has_key = sets.iter().any(|set| set.iter().all(has));
         if has_key || [AMBIENT, "skip_signature", "use_emulator"].iter().any(|switch| self.is_on(switch)) {
             return Ok(());
         }
@@ -136,16 +137,16 @@ impl Address {
         let _ = rustls::crypto::ring::default_provider().install_default();
         match scheme {
             "s3" => {
-                self.require_credentials(&["secret_access_key"])?;
+                self.require_credentials(&[&["secret_access_key"]])?;
                 Cloud::of(configured!(AmazonS3Builder, self).with_bucket_name(bucket).build(), prefix)
             }
             "gs" => {
                 self.require_credentials(&[
-                    "account",
-                    "account_key",
-                    "account_path",
-                    "application_credentials",
-                    "token",
+                    &["account"],
+                    &["account_key"],
+                    &["account_path"],
+                    &["application_credentials"],
+                    &["token"],
                 ])?;
                 Cloud::of(
                     configured!(GoogleCloudStorageBuilder, self).with_bucket_name(bucket).build(),
@@ -153,7 +154,15 @@ impl Address {
                 )
             }
             "az" => {
-                self.require_credentials(&["_key", "token", "client_secret", "token_file"])?;
+                self.require_credentials(&[
+                    &["account_key"],
+                    &["access_key"],
+                    &["master_key"],
+                    &["sas_key"],
+                    &["token"],
+                    &["client_secret", "client_id", "tenant_id"],
+                    &["token_file", "client_id", "tenant_id"],
+                ])?;
                 Cloud::of(
                     configured!(MicrosoftAzureBuilder, self).with_container_name(bucket).build(),
                     prefix,

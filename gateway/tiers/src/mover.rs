@@ -15,6 +15,8 @@ use crate::{Tiers, marker};
 /// Moves or deletes in flight at once on one tier. They share syncs.
 const BATCH: usize = 64;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// A damaged body waits this many times as long as its attempt took.
+const RETRY_FACTOR: u32 = 50;
 /// While clients read, encoding rests this many times as long as it works.
 const REST_FACTOR: u32 = 9;
 
@@ -28,8 +30,13 @@ impl Tiers {
         let batch = self.store.queued_moves(tier, since, BATCH).await?;
         let Some(last) = batch.last().map(|(time, _)| *time) else { return Ok(None) };
         marker::probe(&self.store, self.places.of(tier)).await?;
+        // A tier that is full or read-only passes the probe, and should cost one attempt and not a batch of them.
+        self.move_or_postpone(&batch[0].1, tier).await?;
+        if self.places.of(tier).is_down() {
+            return Err(self.places.of(tier).mark_down(&"a move failed"));
+        }
         let mut moves = Vec::new();
-        for (_, queued) in &batch {
+        for (_, queued) in &batch[1..] {
             moves.push(self.move_or_postpone(queued, tier));
         }
         join_all(moves).await.into_iter().collect::<Result<Vec<()>>>()?;
@@ -37,16 +44,20 @@ impl Tiers {
     }
 
     async fn move_or_postpone(&self, queued: &QueuedMove, to: Tier) -> Result<()> {
-        let from = self.store.source_tier(queued).await?;
+        let (from, mut pause) = (self.store.source_tier(queued).await?, RETRY_PAUSE);
         // Waiting for a source that is down would hold up the moves behind this one.
         if from == to || !self.places.of(from).is_down() {
+            let started = Instant::now();
             match self.try_move(queued).await {
                 Ok(()) => return Ok(()),
                 Err(StoreError::PlaceDown(_)) => {}
-                Err(error) => tracing::warn!(%error, to = to.name(), "a move failed and will be tried again"),
+                Err(error) => {
+                    tracing::warn!(%error, to = to.name(), "a move failed and will be tried again");
+                    pause = pause.max(started.elapsed() * RETRY_FACTOR);
+                }
             }
         }
-        self.store.dequeue(queued, Some(RETRY_PAUSE)).await
+        self.store.dequeue(queued, Some(pause)).await
     }
 
     async fn try_move(&self, queued: &QueuedMove) -> Result<()> {
@@ -62,7 +73,7 @@ impl Tiers {
 
     async fn copy_and_switch(&self, queued: &QueuedMove, moving: &Move) -> Result<bool> {
         let (target, mut stored_bytes) = (moving.target, 0);
-        let (place, compresses) = (self.places.of(target.tier), self.settings.of(target.tier).compresses);
+        let place = self.places.of(target.tier);
         let marker_writes = place.marker.lock().writes;
         for segment in Segment::all(target) {
             let _room = place.transit.acquire_many(segment.whole().len() as u32).await;
@@ -70,7 +81,7 @@ impl Tiers {
                 return Err(place.mark_down(&"an earlier call failed"));
             }
             let blocks = self.store.blocks_to_move(moving, segment.blocks()).await?;
-            let stored = self.encode(segment, blocks, compresses).await?;
+            let stored = self.encode(segment, blocks, target.tier).await?;
             stored_bytes += stored.len() as u64;
             place.write(target, segment, stored).await?;
         }
@@ -83,8 +94,12 @@ impl Tiers {
     }
 
     /// The result is decoded again, since the source is about to be deleted on its word.
-    async fn encode(&self, segment: Segment, blocks: Blocks, compresses: bool) -> Result<Bytes> {
-        let mut reads = self.pace.0.lock().await;
+    async fn encode(&self, segment: Segment, blocks: Blocks, to: Tier) -> Result<Bytes> {
+        // A reader waits for a move to the hot tier, and a filling disk for one that makes room on it.
+        let is_urgent =
+            to == Tier::Hot || (to == Tier::Infrequent && self.store.aging().hot_capacity.is_some());
+        let turn = if is_urgent { None } else { Some(self.pace.0.lock().await) };
+        let compresses = self.settings.of(to).compresses;
         let work = move || {
             let started = Instant::now();
             let stored = segment.encode(&blocks, compresses);
@@ -92,10 +107,12 @@ impl Tiers {
             (is_faithful.then_some(stored), started.elapsed())
         };
         let (stored, took) = spawn_blocking(work).await?;
-        if *reads != self.store.read_count() {
-            tokio::time::sleep(took * REST_FACTOR).await;
+        if let Some(mut reads) = turn {
+            if *reads != self.store.read_count() {
+                tokio::time::sleep(took * REST_FACTOR).await;
+            }
+            *reads = self.store.read_count();
         }
-        *reads = self.store.read_count();
         stored.ok_or_else(|| StoreError::Damaged("a segment does not decode to what was encoded".into()))
     }
 

@@ -3,21 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use nunatak_store::{Blocks, ColdBytes, Placement, Result, StoreError, Tier};
 use object_store::path::Path as Name;
-use object_store::{GetOptions, GetRange, ObjectStore, PutOptions, PutPayload};
+use object_store::{GetOptions, GetRange, GetResultPayload, ObjectStore, PutOptions, PutPayload};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use crate::Backend;
-use crate::address::{READ_TIMEOUT, REQUEST_TIMEOUT};
+use crate::address::READ_TIMEOUT;
 use crate::counters::Counters;
 use crate::marker::{self, Marker};
 use crate::segment::Segment;
@@ -26,8 +26,6 @@ use crate::segment::Segment;
 const CACHED_INDEXES: usize = 16_384;
 /// The blocks that moves into one tier hold in memory at once, each in up to three forms.
 const BLOCKS_IN_TRANSIT: usize = 1024;
-/// No client's read asks for more blocks at once.
-const SHORT_READ_BLOCKS: usize = 160;
 
 pub struct Place {
     pub tier: Tier,
@@ -46,13 +44,26 @@ pub struct Places {
     pub counters: Counters,
 }
 
+/// Fails after a silence, however long the whole takes.
 async fn fetch(
     store: Arc<dyn ObjectStore>,
     name: Name,
     range: Option<Range<usize>>,
-) -> object_store::Result<Bytes> {
+) -> Result<object_store::Result<Bytes>, Elapsed> {
     let range = range.map(|range| GetRange::Bounded(range.start as u64..range.end as u64));
-    store.get_opts(&name, GetOptions { range, ..GetOptions::default() }).await?.bytes().await
+    let found =
+        match timeout(READ_TIMEOUT, store.get_opts(&name, GetOptions { range, ..GetOptions::default() }))
+            .await?
+        {
+            Ok(found) if matches!(found.payload, GetResultPayload::Stream(_)) => found,
+            Ok(file) => return timeout(READ_TIMEOUT, file.bytes()).await,
+            Err(error) => return Ok(Err(error)),
+        };
+    let (mut stream, mut chunks) = (found.into_stream(), Vec::new());
+    while let Some(chunk) = timeout(READ_TIMEOUT, stream.next()).await? {
+        chunks.push(chunk);
+    }
+    Ok(chunks.into_iter().collect::<object_store::Result<Vec<_>>>().map(|chunks| chunks.concat().into()))
 }
 
 impl Place {
@@ -84,8 +95,8 @@ impl Place {
     }
 
     /// Gives `None` if the object is not there.
-    async fn get(&self, path: &str, range: Option<Range<usize>>, limit: Duration) -> Result<Option<Bytes>> {
-        match timeout(limit, fetch(self.backend.store.clone(), self.name(path)?, range)).await {
+    async fn get(&self, path: &str, range: Option<Range<usize>>) -> Result<Option<Bytes>> {
+        match fetch(self.backend.store.clone(), self.name(path)?, range).await {
             Ok(Ok(bytes)) => Ok(Some(bytes)),
             Ok(Err(object_store::Error::NotFound { .. })) => Ok(None),
             Ok(Err(error)) => Err(self.mark_down(&error)),
@@ -101,7 +112,7 @@ impl Place {
     }
 
     pub async fn read_marker(&self) -> Result<Option<Bytes>> {
-        self.get("marker", None, READ_TIMEOUT).await
+        self.get("marker", None).await
     }
 
     pub async fn write_marker(&self, content: Bytes) -> Result<()> {
@@ -113,8 +124,8 @@ impl Place {
     }
 
     /// A missing object is damage only if the tier is still there.
-    async fn get_existing(&self, path: &str, range: Option<Range<usize>>, limit: Duration) -> Result<Bytes> {
-        if let Some(bytes) = self.get(path, range, limit).await? {
+    async fn get_existing(&self, path: &str, range: Option<Range<usize>>) -> Result<Bytes> {
+        if let Some(bytes) = self.get(path, range).await? {
             return Ok(bytes);
         }
         marker::require(self).await?;
@@ -125,7 +136,7 @@ impl Place {
     pub async fn write(&self, placement: Placement, segment: Segment, stored: Bytes) -> Result<()> {
         let path = Self::segment_path(placement, segment);
         self.put(&path, stored.clone()).await?;
-        if self.get_existing(&path, None, REQUEST_TIMEOUT).await? != stored {
+        if self.get_existing(&path, None).await? != stored {
             return Err(self.damaged(&path, "does not read back as it was written"));
         }
         Ok(())
@@ -133,9 +144,8 @@ impl Place {
 
     async fn read(&self, placement: Placement, segment: Segment, wanted: Range<usize>) -> Result<Blocks> {
         let path = Self::segment_path(placement, segment);
-        let limit = if wanted.len() <= SHORT_READ_BLOCKS { READ_TIMEOUT } else { REQUEST_TIMEOUT };
         if wanted == segment.whole() {
-            let stored = self.get_existing(&path, None, limit).await?;
+            let stored = self.get_existing(&path, None).await?;
             let blocks = spawn_blocking(move || segment.decode_whole(&stored)).await?;
             return blocks.ok_or_else(|| self.damaged(&path, "is malformed"));
         }
@@ -143,13 +153,11 @@ impl Place {
         let index = match self.indexes.get(&key) {
             Some(index) => index,
             // Copied, so that the cache does not keep a connection's buffer.
-            None => Bytes::copy_from_slice(
-                &self.get_existing(&path, Some(0..segment.index_bytes()), limit).await?,
-            ),
+            None => Bytes::copy_from_slice(&self.get_existing(&path, Some(0..segment.index_bytes())).await?),
         };
         let span =
             Segment::span(&index, &wanted).ok_or_else(|| self.damaged(&path, "has a malformed index"))?;
-        let (fetched, offsets) = (self.get_existing(&path, Some(span), limit).await?, index.clone());
+        let (fetched, offsets) = (self.get_existing(&path, Some(span)).await?, index.clone());
         let blocks = spawn_blocking(move || segment.decode(&offsets, &fetched, &wanted)).await?;
         let blocks = blocks.ok_or_else(|| self.damaged(&path, "is malformed"))?;
         self.indexes.insert(key, index);

@@ -287,6 +287,14 @@ impl Catalog {
 
 #[async_trait]
 impl LiveFiles for Catalog {
+    async fn restorable(&self, pin: Pin) -> Result<Option<String>, StoreError> {
+        let dropped = self.dropped(TableId::from_bytes(pin.table)).await.map_err(|error| match error {
+            CatalogError::Store(error) => error,
+            error => StoreError::Damaged(error.to_string()),
+        })?;
+        Ok(dropped.filter(|dropped| !dropped.is_condemned).map(|dropped| dropped.table.name.to_string()))
+    }
+
     async fn class_of(&self, bucket: &str, key: &str) -> Result<Option<StorageClass>, StoreError> {
         let folder =
             Location { bucket: bucket.into(), key: key.split('/').next().unwrap_or_default().into() };

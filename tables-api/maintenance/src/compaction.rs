@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use nunatak_catalog::metadata::{Direction, NullOrder, SortField, TableMetadata};
 use nunatak_catalog::{Loaded, Result, Strategy};
 use nunatak_files::rows::{Order, SortKey, Term};
+use nunatak_store::Tier;
 
 use crate::bridge::Bridge;
 use crate::manifests::fragments;
@@ -92,7 +93,9 @@ async fn without_cold(maintenance: &Maintenance, inputs: Vec<Input>, cold: &mut 
     let mut warm = Vec::new();
     for input in inputs {
         let found = maintenance.catalog.files().find_all(&input.file.path).await?;
-        if found.first().is_some_and(|file| file.object.is_cold()) && !has_heavy_deletes(&input) {
+        if found.first().is_some_and(|file| file.object.summary.storage().tier != Tier::Hot)
+            && !has_heavy_deletes(&input)
+        {
             *cold += 1;
         } else {
             warm.push(input);

@@ -25,7 +25,8 @@ impl Store {
     /// Walks the index only if the hot tier may be over its capacity.
     pub async fn enforce_capacity(&self) -> Result<()> {
         let bound = self.activity.hot_bound.load(Ordering::Relaxed);
-        let Some(capacity) = self.aging.hot_capacity.filter(|capacity| bound > *capacity) else {
+        let settled = self.activity.hot_settled.load(Ordering::Relaxed);
+        let Some(capacity) = self.aging.hot_capacity.filter(|capacity| bound > settled.max(*capacity)) else {
             return Ok(());
         };
         let buckets = self.own_buckets().await?;
@@ -49,12 +50,16 @@ impl Store {
                 hot -= freed?;
             }
         }
+        // If nothing could or had to go, another walk is of no use until a little more has been written.
+        let settled = if chosen.is_empty() { hot + capacity / 100 } else { 0 };
+        self.activity.hot_settled.store(settled, Ordering::Relaxed);
         // What was added during the walk stays counted.
         self.activity.hot_bound.fetch_add(hot.wrapping_sub(bound), Ordering::Relaxed);
         Ok(())
     }
 
-    /// The bytes on the hot tier, and the objects that could leave it, least recently read first.
+    /// The bytes on the hot tier, and the objects that could leave it, least recently read first. Small ones
+    /// come last, since each costs a move and frees little.
     async fn weigh_hot_tier(&self, buckets: &[BucketRecord]) -> Result<(u64, Vec<Candidate>)> {
         let (mut hot, mut oldest, mut count) = (0, BTreeMap::new(), 0_u64);
         for (position, bucket) in buckets.iter().enumerate() {
@@ -74,7 +79,7 @@ impl Store {
                     let (seen, size, used) = (Seen::from(summary), summary.size, storage.used);
                     count += 1;
                     oldest.insert(
-                        (summary.last_used(), count),
+                        (size < self.aging.min_object_size, summary.last_used(), count),
                         Candidate { bucket: position, key, seen, size, used },
                     );
                     if oldest.len() > MAX_CANDIDATES {

@@ -1,5 +1,7 @@
 //! Taking the steps that are due on one key, and finding when it is next due.
 
+use std::ops::RangeInclusive;
+
 use nunatak_meta::{KeyRange, Millis};
 
 use super::plan::{Planner, Role, Step};
@@ -13,7 +15,8 @@ use crate::{
 
 /// The most versions that one commit changes. The key is then due again at once.
 const MAX_STEPS: usize = 100;
-const RESTORE_POLL: Millis = 500;
+/// Each look at a restore is a commit, so one that has taken long is looked at less often.
+const RESTORE_POLL: RangeInclusive<Millis> = 500..=60_000;
 
 struct Examination<'a> {
     change: Change<'a>,
@@ -138,7 +141,9 @@ impl Examination<'_> {
             Step::Transition(class) => class.tier().needs_restore(),
             Step::EndRestore => false,
             Step::FinishRestore => {
-                return Ok((!self.has_arrived(object).await?).then_some(self.now + RESTORE_POLL));
+                let pause = (self.now - object.summary.last_used()) / 4;
+                let pause = pause.clamp(*RESTORE_POLL.start(), *RESTORE_POLL.end());
+                return Ok((!self.has_arrived(object).await?).then_some(self.now + pause));
             }
         };
         if puts_out_of_reach && is_current && self.is_held().await {
@@ -155,7 +160,7 @@ impl Examination<'_> {
     /// Whether a table can reach the head, or may. One that names it later must pin it, which fails this commit.
     async fn is_held(&self) -> bool {
         for pin in &self.stack.state.pins {
-            match self.change.store.require_unreachable(*pin, &self.change.bucket, self.stack.key).await {
+            match self.change.store.require_unwanted(*pin, &self.change.bucket, self.stack.key).await {
                 Ok(()) => {}
                 Err(StoreError::LiveFile(_)) => return true,
                 Err(error) => {

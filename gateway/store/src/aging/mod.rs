@@ -85,6 +85,8 @@ pub(crate) struct Activity {
     read_count: AtomicU64,
     /// No less than the bytes on the hot tier.
     hot_bound: AtomicU64,
+    /// Up to this bound, the last walk for the capacity still stands.
+    hot_settled: AtomicU64,
     examined: AtomicU64,
     examining_micros: AtomicU64,
 }
@@ -95,6 +97,7 @@ impl Default for Activity {
             reads: Mutex::default(),
             read_count: AtomicU64::new(0),
             hot_bound: AtomicU64::new(u64::MAX / 2),
+            hot_settled: AtomicU64::new(0),
             examined: AtomicU64::new(0),
             examining_micros: AtomicU64::new(0),
         }

@@ -12,7 +12,8 @@ impl Store {
         days: Option<u32>,
         origin: &Origin,
     ) -> Result<bool> {
-        let until = days.map(|days| self.aging.deadline(self.env.now(), days));
+        let now = self.env.now();
+        let until = days.map(|days| self.aging.deadline(now, days));
         let edit = move |storage: Storage| -> Result<Storage> {
             if !storage.tier.needs_restore() {
                 return Err(StoreError::NotArchived);
@@ -25,7 +26,7 @@ impl Store {
                 (Some(Restore::Done { .. }), Some(until)) => Restore::Done { until },
                 _ => Restore::Ongoing { days },
             };
-            Ok(Storage { restore: Some(restore), is_pushed_down: false, ..storage })
+            Ok(Storage { restore: Some(restore), used: Some(now), is_pushed_down: false, ..storage })
         };
         let event = Some((EventKind::RestoreRequested, origin));
         let before = self.edit_storage(bucket, key, seen.into(), event, &edit).await?;

@@ -1,7 +1,9 @@
 //! A local folder as a mount's source. object_store's would follow links, and lists in no order. Every call blocks.
+//!
+//! Each name is opened from the folder before it, so a link that is swapped in on the way is never followed.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind};
+use std::fs::{File, Metadata};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -9,6 +11,8 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use nunatak_store::limits::MAX_KEY_BYTES;
 use nunatak_store::{Result, SourceObject};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, statat};
+use rustix::io::Errno;
 
 use super::page::Page;
 use super::{Failure, Outcome};
@@ -42,8 +46,16 @@ fn describe(file: &Metadata) -> SourceObject {
     }
 }
 
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename)
+/// `None` if it is missing, is a link, or is not the server's to read. Opening a pipe does not wait.
+fn open_in(folder: &File, name: &str) -> io::Result<Option<File>> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    match openat(folder, name, flags, Mode::empty()) {
+        Ok(opened) => Ok(Some(opened.into())),
+        Err(
+            Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG | Errno::ACCESS | Errno::NXIO,
+        ) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
 }
 
 impl Folder {
@@ -59,30 +71,22 @@ impl Folder {
     }
 
     /// The regular file at `key`, if no link leads to it.
-    fn locate(&self, key: &str) -> Outcome<Option<Metadata>> {
-        let mut path = self.root.clone();
-        let mut found = fs::symlink_metadata(&path).map_err(Failure::down)?;
+    fn locate(&self, key: &str) -> io::Result<Option<(File, Metadata)>> {
+        let mut found = File::open(&self.root)?;
         for segment in key.split('/') {
-            if !found.is_dir() {
-                return Ok(None);
-            }
-            path.push(segment);
-            found = match fs::symlink_metadata(&path) {
-                Err(error) if is_absent(&error) => return Ok(None),
-                found => found.map_err(Failure::down)?,
-            };
+            let Some(inner) = open_in(&found, segment)? else { return Ok(None) };
+            found = inner;
         }
-        Ok(Some(found).filter(Metadata::is_file))
+        let metadata = found.metadata()?;
+        Ok(metadata.is_file().then_some((found, metadata)))
     }
 
     pub(super) fn find(&self, key: &str) -> Outcome<Option<SourceObject>> {
-        Ok(self.locate(key)?.as_ref().map(describe))
+        Ok(self.locate(key).map_err(Failure::down)?.map(|(_, metadata)| describe(&metadata)))
     }
 
-    /// The ETag covers the inode, so a link put in the file's place since it was found is not read.
     pub(super) fn read(&self, key: &str, etag: &str, range: Range<u64>) -> Outcome<Bytes> {
-        self.locate(key)?.ok_or(Failure::Changed)?;
-        let file = File::open(self.root.join(key)).map_err(Failure::down)?;
+        let (file, _) = self.locate(key).map_err(Failure::down)?.ok_or(Failure::Changed)?;
         let mut buffer = vec![0; (range.end - range.start) as usize];
         let outcome = file.read_exact_at(&mut buffer, range.start);
         if describe(&file.metadata().map_err(Failure::down)?).etag != etag {
@@ -93,51 +97,57 @@ impl Folder {
     }
 
     pub(super) fn list(&self, mut page: Page) -> Outcome<Page> {
-        self.walk("", &mut page).map_err(Failure::down)?;
+        File::open(&self.root).and_then(|root| walk(&root, "", &mut page)).map_err(Failure::down)?;
         Ok(page)
     }
+}
 
-    /// The keys of the files and folders in `folder` that the page may need, in order. A folder's ends in a slash.
-    fn children(&self, folder: &str, page: &Page) -> io::Result<Vec<String>> {
-        let mut keys = Vec::new();
-        for entry in fs::read_dir(self.root.join(folder))? {
-            let entry = entry?;
-            let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
-            let key = [folder, name.as_str(), if kind.is_dir() { "/" } else { "" }].concat();
-            let leads_to = |other: &str| kind.is_dir() && other.starts_with(&key);
-            let is_wanted = (kind.is_dir() || kind.is_file())
-                && key.len() <= MAX_KEY_BYTES
-                && (key.starts_with(&page.prefix) || leads_to(&page.prefix))
-                && (key > page.after || leads_to(&page.after));
-            if is_wanted {
-                keys.push(key);
-            }
-            if keys.len() > MAX_FOLDER_ENTRIES {
-                return Err(io::Error::other("a folder has more than a million entries"));
-            }
+/// The keys of the files and folders in `folder` that the page may need, in order. A folder's ends in a slash.
+fn children(folder: &File, prefix: &str, page: &Page) -> io::Result<Vec<String>> {
+    let mut keys = Vec::new();
+    for entry in Dir::read_from(folder)? {
+        let entry = entry?;
+        let Some(name) = entry.file_name().to_str().ok().filter(|name| ![".", ".."].contains(name)) else {
+            continue;
+        };
+        let kind = match entry.file_type() {
+            FileType::Unknown => statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
+                .map_or(FileType::Unknown, |found| FileType::from_raw_mode(found.st_mode)),
+            kind => kind,
+        };
+        let key = [prefix, name, if kind.is_dir() { "/" } else { "" }].concat();
+        let leads_to = |other: &str| kind.is_dir() && other.starts_with(&key);
+        let is_wanted = (kind.is_dir() || kind.is_file())
+            && key.len() <= MAX_KEY_BYTES
+            && (key.starts_with(&page.prefix) || leads_to(&page.prefix))
+            && (key > page.after || leads_to(&page.after));
+        if is_wanted {
+            keys.push(key);
         }
-        keys.sort_unstable();
-        Ok(keys)
+        if keys.len() > MAX_FOLDER_ENTRIES {
+            return Err(io::Error::other("a folder has more than a million entries"));
+        }
     }
+    keys.sort_unstable();
+    Ok(keys)
+}
 
-    fn walk(&self, folder: &str, page: &mut Page) -> io::Result<()> {
-        for key in self.children(folder, page)? {
-            let outcome = if page.is_full() {
-                break;
-            } else if page.common_prefix(&key).is_some() {
-                page.offer(&key, None);
-                Ok(())
-            } else if key.ends_with('/') {
-                self.walk(&key, page)
-            } else {
-                fs::symlink_metadata(self.root.join(&key)).map(|file| page.offer(&key, Some(describe(&file))))
-            };
-            match outcome {
-                // It has gone since its folder was read, or the server may not look inside.
-                Err(error) if is_absent(&error) || error.kind() == ErrorKind::PermissionDenied => {}
-                outcome => outcome?,
-            }
+/// `prefix` is the folder's own key.
+fn walk(folder: &File, prefix: &str, page: &mut Page) -> io::Result<()> {
+    for key in children(folder, prefix, page)? {
+        if page.is_full() {
+            break;
         }
-        Ok(())
+        if page.common_prefix(&key).is_some() {
+            page.offer(&key, None);
+            continue;
+        }
+        let Some(child) = open_in(folder, key[prefix.len()..].trim_end_matches('/'))? else { continue };
+        match (child.metadata()?, key.ends_with('/')) {
+            (found, true) if found.is_dir() => walk(&child, &key, page)?,
+            (found, false) if found.is_file() => page.offer(&key, Some(describe(&found))),
+            _ => {}
+        }
     }
+    Ok(())
 }

@@ -43,6 +43,14 @@ impl Page {
         }
     }
 
+    /// Whether an object at `key` would be an entry of its own, as far as is known.
+    pub fn has_room_for(&self, key: &str) -> bool {
+        let last = self.entries.keys().nth(self.limit);
+        key > self.after.as_str()
+            && self.common_prefix(key).is_none()
+            && last.is_none_or(|last| key < last.as_str())
+    }
+
     /// One entry beyond the limit shows that there is a next page.
     pub fn is_full(&self) -> bool {
         self.entries.len() > self.limit

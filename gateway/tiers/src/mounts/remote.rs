@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use nunatak_store::{MountedObject, SourceObject};
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path as Name;
@@ -17,6 +18,7 @@ use crate::address::{Cloud, READ_TIMEOUT};
 /// How many of the source's pages one of ours may take.
 const MAX_SOURCE_PAGES: usize = 1000;
 const SOURCE_PAGE_KEYS: usize = 1000;
+const CONCURRENT_HEADS: usize = 32;
 
 /// What every name in the mount starts with.
 fn root(cloud: &Cloud) -> String {
@@ -88,16 +90,22 @@ pub(super) async fn list(cloud: &Cloud, mut page: Page) -> Outcome<Page> {
                 page.offer(key, None);
             }
         }
+        let mut empty = Vec::new();
         for object in &listed.result.objects {
             let location = object.location.to_string();
             let Some(key) = location.strip_prefix(root.as_str()) else { continue };
-            let described = describe(object);
-            if object.size > 0 {
-                page.offer(key, Some(described));
-            } else if key > page.after.as_str() {
-                // object_store drops the last slash of a folder's marker, which then looks like an empty object.
-                let found = find(cloud, key).await?;
-                page.offer(key, found);
+            if object.size > 0 || page.common_prefix(key).is_some() {
+                page.offer(key, Some(describe(object)));
+            } else {
+                empty.push(key.to_owned());
+            }
+        }
+        // object_store drops the last slash of a folder's marker, which then looks like an empty object.
+        for keys in empty.chunks(CONCURRENT_HEADS) {
+            let keys: Vec<_> = keys.iter().filter(|key| page.has_room_for(key)).collect();
+            let heads: Vec<_> = keys.iter().map(|key| find(cloud, key)).collect();
+            for (key, found) in keys.iter().zip(join_all(heads).await) {
+                page.offer(key, found?);
             }
         }
         options.page_token = listed.page_token.filter(|token| !token.is_empty());
