@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from bench.__main__ import positive
 from bench.errors import BenchError
 from bench.report import describe_hardware
 from harness.environment import isolate_this_process
@@ -22,12 +23,6 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], str]] = {
     ),
     "year": lambda folder, given: year.measure(folder, given.days, given.day_ms, given.file_mib),
 }
-
-
-def positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return number
 
 
 def parse_arguments() -> argparse.Namespace:

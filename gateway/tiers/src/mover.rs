@@ -18,7 +18,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 /// A damaged body waits this many times as long as its attempt took.
 const RETRY_FACTOR: u32 = 50;
 /// While clients read, encoding rests this many times as long as it works.
-const REST_FACTOR: u32 = 9;
+const REST_FACTOR: u32 = 19;
 
 /// The turn to encode, with the count of clients' reads at the end of the last one.
 #[derive(Default)]
