@@ -16,6 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nunatak_auth::Directory;
 use nunatak_catalog::Catalog;
+use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
 use nunatak_meta::{Embedded, Env};
@@ -60,6 +61,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let banner =
         banner(settings.tables.public_url.as_ref().unwrap_or(&url), &settings.s3.region, key_file.as_deref());
     let tables = Arc::new(TablesFront {
+        ingest: Arc::new(Ingest::new(catalog.clone(), maintenance.clone())),
         catalog,
         maintenance: maintenance.clone(),
         directory: directory.clone(),

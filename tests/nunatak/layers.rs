@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate of the workspace, with the others that it may use.
-const LAYERS: [(&str, &str); 11] = [
+const LAYERS: [(&str, &str); 15] = [
     ("meta", ""),
     ("store", "meta"),
     ("tiers", "meta store"),
@@ -14,18 +14,23 @@ const LAYERS: [(&str, &str); 11] = [
     ("files", ""),
     ("table-metadata", ""),
     ("catalog", "meta store files table-metadata"),
-    ("maintenance", "meta store files catalog scan"),
+    ("plugins", "meta"),
+    ("maintenance", "meta store files catalog scan plugins"),
+    ("formats", "files table-metadata"),
+    ("ingest", "meta store files catalog scan formats maintenance"),
+    ("pull", "meta store auth files catalog"),
     ("scan", "files catalog"),
-    ("tables-http", "meta store auth catalog maintenance scan"),
+    ("tables-http", "meta store auth catalog maintenance scan ingest plugins"),
 ];
 
 /// Wire libraries, with the crates that may use them.
-const WIRE: [(&str, &str); 5] = [
+const WIRE: [(&str, &str); 6] = [
     ("s3s", "s3"),
     ("quick-xml", "s3"),
-    ("reqwest", "s3 tiers"),
+    ("reqwest", "s3 tiers pull"),
     ("hyper", ""),
-    ("http", "s3 auth tables-http"),
+    ("http", "s3 auth tables-http pull"),
+    ("wasmtime", "plugins"),
 ];
 
 #[test]

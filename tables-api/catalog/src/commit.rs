@@ -72,6 +72,11 @@ impl Turn<'_> {
         self.catalog.commit_all(&[(self.table, change)]).await
     }
 
+    /// `riders` commit together with the pointer.
+    pub async fn commit_with(&self, change: &Change, riders: Txn) -> Result<()> {
+        self.catalog.with_riders(riders).commit_all(&[(self.table, change)]).await
+    }
+
     /// Lands the changes that hold, and says which did. No refusal is given out before the swap, since it may rest
     /// on an earlier change of the group.
     async fn commit_group(&self, group: &[Waiting]) -> Result<(Loaded, Vec<Result<()>>)> {

@@ -44,7 +44,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn assign_location(&self, name: &TableName, id: TableId) -> String {
+    pub fn assign_location(&self, name: &TableName, id: TableId) -> String {
         format!("s3://{}/{id}", name.bucket)
     }
 

@@ -151,6 +151,7 @@ impl Catalog {
         {
             txn.expect(&*key, Some(claim.version)).delete(key);
         }
-        Ok(self.pointers.commit(txn).await.map(drop)?)
+        self.pointers.commit(txn).await?;
+        self.forget_table_rows(id).await
     }
 }

@@ -6,6 +6,8 @@ pub const BUCKETS: u8 = b'B';
 pub const DUE: u8 = b'D';
 pub const DROPPED: u8 = b'X';
 pub const RECEIPTS: u8 = b'I';
+/// Rows of the crates above, which add a byte of their own.
+pub const SHARED: u8 = b'S';
 
 pub fn bucket(name: &str) -> Vec<u8> {
     [&[BUCKETS], name.as_bytes()].concat()
@@ -65,6 +67,10 @@ pub fn jobs(id: TableId) -> Vec<u8> {
 
 pub fn job_history(id: TableId) -> Vec<u8> {
     by_id(b'H', id)
+}
+
+pub fn table_rows(id: TableId) -> Vec<u8> {
+    by_id(b'G', id)
 }
 
 pub fn orphan_mark(id: TableId, path: &str) -> Vec<u8> {

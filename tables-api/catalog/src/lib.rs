@@ -22,6 +22,7 @@ mod names;
 mod namespaces;
 mod reach;
 mod receipts;
+mod riders;
 mod settings;
 mod snapshot_files;
 mod tables;
@@ -29,7 +30,7 @@ mod views;
 
 use std::sync::{Arc, Weak};
 
-use nunatak_meta::{Env, Meta, Turns};
+use nunatak_meta::{Env, Meta, Turns, Txn};
 use nunatak_store::{LiveFiles, Store};
 pub use nunatak_table_metadata as metadata;
 
@@ -50,6 +51,7 @@ pub use names::TableName;
 pub use namespaces::Namespace;
 pub use reach::Reach;
 pub use receipts::{RECEIPT_LIFETIME, Receipt};
+pub use riders::Space;
 pub use settings::{
     Compaction, JobState, MaintenanceSettings, OrphanRemoval, Pause, RecordExpiry, SnapshotExpiry, Strategy,
 };
@@ -63,7 +65,7 @@ pub struct Settings {
     pub check_files: bool,
 }
 
-/// Clones share everything but the receipt.
+/// Clones share everything but the receipt and the riders.
 #[derive(Clone)]
 pub struct Catalog {
     pointers: Arc<dyn Meta>,
@@ -80,6 +82,7 @@ pub struct Catalog {
     agenda: Arc<agenda::Agenda>,
     activity: Arc<Activity>,
     receipt: Option<Receipt>,
+    riders: Txn,
 }
 
 impl Catalog {
@@ -99,6 +102,7 @@ impl Catalog {
             reach: Arc::default(),
             activity: Arc::default(),
             receipt: None,
+            riders: Txn::new(),
         });
         catalog.store.guard_with(Arc::downgrade(&catalog) as Weak<dyn LiveFiles>);
         Ok(catalog)

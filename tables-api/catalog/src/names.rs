@@ -22,7 +22,7 @@ impl TableName {
         format!("{}.{}", self.namespace.join("."), self.name)
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub fn validate(&self) -> Result<()> {
         validate_namespace(&self.namespace).and(validate_name(&self.name))
     }
 }

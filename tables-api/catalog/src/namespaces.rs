@@ -72,6 +72,13 @@ impl Catalog {
         }
     }
 
+    pub async fn ensure_namespace(&self, bucket: &str, levels: &[String]) -> Result<()> {
+        match self.create_namespace(bucket, levels, Properties::new(), Properties::new()).await {
+            Err(CatalogError::Exists(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     pub async fn namespace(&self, bucket: &str, levels: &[String]) -> Result<Versioned<Namespace>> {
         let found = record::load::<Namespace>(&*self.pointers, &keys::namespace(bucket, levels)).await?;
         found

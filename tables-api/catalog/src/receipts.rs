@@ -45,7 +45,7 @@ impl Catalog {
 
     /// Begins the commit of a change that a client asked for.
     pub(crate) fn txn(&self) -> Txn {
-        let mut txn = Txn::new();
+        let mut txn = self.riders.clone();
         self.receipt.into_iter().for_each(|receipt| self.sign(&mut txn, receipt));
         txn
     }

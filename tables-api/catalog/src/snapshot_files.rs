@@ -34,16 +34,20 @@ impl<'a> SnapshotFiles<'a> {
         like: &str,
         written: &'a mut Vec<String>,
     ) -> Result<Self> {
+        let encryption = catalog.files.find(like).await?.encryption();
+        Ok(Self::encrypted(catalog, table, snapshot_id, encryption, written))
+    }
+
+    pub fn encrypted(
+        catalog: &'a Catalog,
+        table: &'a TableMetadata,
+        snapshot_id: i64,
+        encryption: Option<KeySource>,
+        written: &'a mut Vec<String>,
+    ) -> Self {
         let sequence_number =
             if table.format_version == 1 { 0 } else { table.last_sequence_number.saturating_add(1) };
-        Ok(Self {
-            catalog,
-            table,
-            encryption: catalog.files.find(like).await?.encryption(),
-            written,
-            snapshot_id,
-            sequence_number,
-        })
+        Self { catalog, table, encryption, written, snapshot_id, sequence_number }
     }
 
     fn new_location(&self, prefix: &str) -> Result<Location> {

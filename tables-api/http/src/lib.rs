@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use nunatak_auth::Directory;
 use nunatak_catalog::Catalog;
+use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
 
 pub use access::FolderRules;
@@ -31,6 +32,7 @@ pub struct Settings {
 pub struct TablesFront {
     pub catalog: Arc<Catalog>,
     pub maintenance: Arc<Maintenance>,
+    pub ingest: Arc<Ingest>,
     pub directory: Arc<Directory>,
     pub settings: Settings,
 }

@@ -34,7 +34,8 @@ pub struct Plan {
 impl Plan {
     /// `None` for a table without rows.
     pub async fn make(maintenance: &Maintenance, planned: &Loaded, is_unasked: bool) -> Result<Option<Self>> {
-        let (table, target) = (&planned.metadata, target_bytes(planned));
+        let (table, target) =
+            (&planned.metadata, target_bytes(&planned.table.maintenance.compaction, &planned.metadata));
         let Some(snapshot) = table.current_snapshot() else { return Ok(None) };
         let mut survey = Survey::read(&Bridge::new(maintenance, table), snapshot, |_, entry, deletes| {
             is_small(entry.file.size, target) || deletes.all().next().is_some()

@@ -14,6 +14,7 @@ mod health;
 mod listed;
 mod manifests;
 mod orphans;
+mod outputs;
 mod plan;
 mod positions;
 mod progress;
@@ -42,6 +43,20 @@ pub use health::{Health, Verdict};
 pub use progress::Running;
 pub use records::time_column;
 pub use survey::Contents;
+
+/// What a writer inside the server needs to read a snapshot's files and make the next.
+pub mod editing {
+    pub use crate::bridge::Bridge;
+    pub use crate::deletes::{Delete, Deletes, Kind as DeleteKind};
+    pub use crate::listed::{Listed, Partition, live_entries};
+    pub use crate::manifests::Manifests;
+    pub use crate::outputs::TableFiles;
+    pub use crate::plan::target_bytes;
+    pub use crate::positions::open_all;
+    pub use crate::spill::Scratch;
+    pub use crate::summary::Tally;
+    pub use crate::survey::{Input, Survey};
+}
 
 use progress::Progress;
 use run::{Run, Trigger};
@@ -156,7 +171,7 @@ impl Maintenance {
         self.is_stopping.store(true, Ordering::Relaxed);
     }
 
-    fn is_stopping(&self) -> bool {
+    pub fn is_stopping(&self) -> bool {
         self.is_stopping.load(Ordering::Relaxed)
     }
 

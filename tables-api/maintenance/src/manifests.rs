@@ -1,10 +1,13 @@
-//! The manifests of a snapshot that maintenance makes: those that it can keep, and new ones for the rest.
+//! The manifests of a snapshot that the server makes: those that it can keep, and new ones for the rest.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
-use nunatak_catalog::metadata::TableMetadata;
-use nunatak_catalog::{ENTRIES_PER_MANIFEST, Result, SnapshotFiles};
+use nunatak_catalog::metadata::{Snapshot, TableMetadata};
+use nunatak_catalog::{CatalogError, ENTRIES_PER_MANIFEST, Result, SnapshotFiles};
 use nunatak_files::{DataFile, ManifestContent, ManifestEntry, ManifestFile, Status};
+use nunatak_meta::Millis;
+use serde_json::json;
 
 use crate::bridge::Bridge;
 use crate::listed::live_entries;
@@ -92,7 +95,7 @@ impl<'a> Manifests<'a> {
 
     pub async fn add(&mut self, spec_id: i32, entry: ManifestEntry) -> Result<()> {
         self.tally.add(&entry.file);
-        self.push((ManifestContent::Data, spec_id, true), entry).await
+        self.push((entry.file.content.belongs_in(), spec_id, true), entry).await
     }
 
     async fn push(&mut self, destination: Destination, entry: ManifestEntry) -> Result<()> {
@@ -115,14 +118,40 @@ impl<'a> Manifests<'a> {
         Ok(())
     }
 
-    /// Returns the list's path and, in format 3, how many row ids the snapshot takes.
-    pub async fn finish(mut self, parent_snapshot_id: i64) -> Result<(String, i64, Tally)> {
+    /// Writes the list, and gives the snapshot that names it. `marks` go in its summary, its operation among them.
+    pub async fn finish(
+        mut self,
+        table: &TableMetadata,
+        parent: Option<&Snapshot>,
+        now: Millis,
+        marks: impl FnOnce(&Tally) -> Vec<(String, String)>,
+    ) -> Result<(Arc<Snapshot>, Tally)> {
         for (destination, entries) in std::mem::take(&mut self.pending) {
             self.write(destination, entries).await?;
         }
         self.tally.manifests_created = self.written.len() as i64;
         self.written.append(&mut self.kept);
-        let (list, row_ids) = self.files.list(Some(parent_snapshot_id), self.written).await?;
-        Ok((list, row_ids, self.tally))
+        let parent_id = parent.map(|parent| parent.snapshot_id);
+        let (list, row_ids) = self.files.list(parent_id, self.written).await?;
+        let mut summary = self.tally.summary(parent);
+        summary.extend(marks(&self.tally));
+        let mut snapshot = json!({
+            "snapshot-id": self.files.snapshot_id,
+            "timestamp-ms": parent.map_or(now, |parent| now.max(parent.timestamp_ms)),
+            "manifest-list": list,
+            "summary": summary,
+            "schema-id": table.current_schema_id,
+        });
+        if let Some(id) = parent_id {
+            snapshot["parent-snapshot-id"] = json!(id);
+        }
+        if table.format_version >= 2 {
+            snapshot["sequence-number"] = json!(self.files.sequence_number);
+        }
+        if table.format_version >= 3 {
+            (snapshot["first-row-id"], snapshot["added-rows"]) = (json!(table.next_row_id), json!(row_ids));
+        }
+        let snapshot = serde_json::from_value(snapshot);
+        Ok((snapshot.map_err(|error| CatalogError::Invalid(error.to_string()))?, self.tally))
     }
 }

@@ -1,6 +1,7 @@
 //! Choosing which files to rewrite together.
 
-use nunatak_catalog::{Compaction, Loaded};
+use nunatak_catalog::Compaction;
+use nunatak_catalog::metadata::TableMetadata;
 
 use crate::survey::Input;
 
@@ -19,9 +20,9 @@ const ALWAYS_WORTH_BYTES: i64 = 8 << 20;
 const TARGET_BYTES: std::ops::RangeInclusive<i64> = 1 << 10..=4 << 30;
 
 /// A maintenance setting other than the default comes before the table's property.
-pub fn target_bytes(table: &Loaded) -> i64 {
-    let setting = table.table.maintenance.compaction.target_file_mb;
-    let property = table.metadata.property::<i64>("write.target-file-size-bytes");
+pub fn target_bytes(settings: &Compaction, table: &TableMetadata) -> i64 {
+    let setting = settings.target_file_mb;
+    let property = table.property::<i64>("write.target-file-size-bytes");
     let target = property.filter(|_| setting == Compaction::default().target_file_mb);
     target.unwrap_or(i64::from(setting) << 20).clamp(*TARGET_BYTES.start(), *TARGET_BYTES.end())
 }

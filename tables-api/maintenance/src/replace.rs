@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use nunatak_catalog::metadata::{MAIN_BRANCH, Requirement, Snapshot, SnapshotRef, TableMetadata, Update};
 use nunatak_catalog::{
-    CatalogError, Change, Loaded, Result, SnapshotFiles, Unrestricted, may_have_live_files,
+    COMPACTION_MARK, Change, Loaded, REMOVAL_MARK, Result, SnapshotFiles, Unrestricted, may_have_live_files,
 };
 use nunatak_files::rows::Positions;
 use nunatak_files::{DataFile, ManifestContent, ManifestEntry, ManifestFile, Status};
-use serde_json::json;
 
 use crate::bridge::Bridge;
 use crate::deletes::{Applying, Delete, DeleteId, Deletes};
@@ -27,6 +26,18 @@ pub enum Purpose<'a> {
     RecordExpiry,
     /// On a branch. The snapshot keeps no record of what it removed, since that would hold bounds.
     Erasure(&'a str),
+}
+
+impl Purpose<'_> {
+    fn marks(self, tally: &Tally) -> Vec<(String, String)> {
+        let removal = if tally.files_out() == 0 { "delete" } else { "overwrite" };
+        let marks = match self {
+            Self::Compaction(strategy) => [("operation", "replace"), (COMPACTION_MARK, strategy)],
+            Self::RecordExpiry => [("operation", removal), (REMOVAL_MARK, "record-expiry")],
+            Self::Erasure(_) => [("operation", removal), (REMOVAL_MARK, "erase")],
+        };
+        marks.map(|(name, value)| (name.into(), value.into())).into()
+    }
 }
 
 pub struct Replace<'a> {
@@ -101,24 +112,8 @@ impl Replace<'_> {
                     .await?;
                 }
             }
-            let (list, row_ids, tally) = next.finish(parent.snapshot_id).await?;
-            let mut snapshot = json!({
-                "snapshot-id": snapshot_id,
-                "parent-snapshot-id": parent.snapshot_id,
-                "timestamp-ms": catalog.env().now().max(parent.timestamp_ms),
-                "manifest-list": list,
-                "summary": tally.summary(parent, self.purpose),
-                "schema-id": table.current_schema_id,
-            });
-            if table.format_version >= 2 {
-                snapshot["sequence-number"] = json!(sequence_number);
-            }
-            if table.format_version >= 3 {
-                (snapshot["first-row-id"], snapshot["added-rows"]) =
-                    (json!(table.next_row_id), json!(row_ids));
-            }
-            let snapshot =
-                serde_json::from_value(snapshot).map_err(|error| CatalogError::Invalid(error.to_string()))?;
+            let marks = |tally: &Tally| self.purpose.marks(tally);
+            let (snapshot, tally) = next.finish(table, Some(parent), catalog.env().now(), marks).await?;
             turn.commit(&self.change(table, reference, snapshot)).await.map(|()| tally)
         };
         let outcome = committed.await;

@@ -84,13 +84,14 @@ impl<'a> Rewriter<'a> {
                 },
             }
         }
+        let Loaded { table, metadata, .. } = self.replace.planned;
         for (encryption, group) in by_encryption {
             let task = Task {
                 layout: self.layout.clone(),
                 deletes: self.replace.survey.deletes.clone(),
                 settings: run.settings.clone(),
                 progress: run.progress.clone(),
-                target: target_bytes(self.replace.planned),
+                target: target_bytes(&table.maintenance.compaction, metadata),
                 arrangement: arrangement.clone(),
                 encryption,
             };

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use nunatak_catalog::metadata::Snapshot;
-use nunatak_catalog::{COMPACTION_MARK, REMOVAL_MARK};
 use nunatak_files::{DataFile, FileContent};
-
-use crate::replace::Purpose;
 
 /// Each total of a summary, with the counts that raise and lower it.
 const TOTALS: [(&str, &str, &str); 6] = [
@@ -36,16 +33,23 @@ impl Tally {
         }
     }
 
-    fn get(&self, name: &str) -> i64 {
+    /// By its name in a summary.
+    pub fn get(&self, name: &str) -> i64 {
         self.counts.get(name).copied().unwrap_or(0)
     }
 
     pub fn add(&mut self, file: &DataFile) {
-        self.raise([
-            ("added-data-files", 1),
-            ("added-records", file.record_count),
-            ("added-files-size", file.size),
-        ]);
+        let (files, rows) = match file.content {
+            FileContent::Data => ("added-data-files", "added-records"),
+            FileContent::EqualityDeletes => ("added-equality-delete-files", "added-equality-deletes"),
+            FileContent::PositionDeletes if file.content_offset.is_some() => {
+                ("added-dvs", "added-position-deletes")
+            }
+            FileContent::PositionDeletes => ("added-position-delete-files", "added-position-deletes"),
+        };
+        let size = file.content_size.unwrap_or(file.size);
+        self.raise([(files, 1), (rows, file.record_count), ("added-files-size", size)]);
+        self.raise((file.content != FileContent::Data).then_some(("added-delete-files", 1)));
     }
 
     pub fn remove(&mut self, file: &DataFile) {
@@ -78,22 +82,15 @@ impl Tally {
         self.get("removed-files-size").saturating_sub(self.get("added-files-size"))
     }
 
-    pub fn summary(&self, parent: &Snapshot, purpose: Purpose<'_>) -> BTreeMap<String, String> {
+    pub(crate) fn summary(&self, parent: Option<&Snapshot>) -> BTreeMap<String, String> {
         let totals = TOTALS.into_iter().filter_map(|(total, added, removed)| {
-            let before: i64 = parent.summary.get(total)?.parse().ok()?;
+            let before: i64 = parent.map_or(Some(0), |parent| parent.summary.get(total)?.parse().ok())?;
             Some((total, before.checked_add(self.get(added))?.checked_sub(self.get(removed))?))
         });
         let manifests =
             [("manifests-created", self.manifests_created), ("manifests-replaced", self.manifests_replaced)];
         let counts = self.counts.iter().map(|(name, count)| (*name, *count)).chain(manifests).chain(totals);
-        let removal = if self.files_out() == 0 { "delete" } else { "overwrite" };
-        let marks = match purpose {
-            Purpose::Compaction(strategy) => [("operation", "replace"), (COMPACTION_MARK, strategy)],
-            Purpose::RecordExpiry => [("operation", removal), (REMOVAL_MARK, "record-expiry")],
-            Purpose::Erasure(_) => [("operation", removal), (REMOVAL_MARK, "erase")],
-        };
-        let marks = marks.map(|(name, value)| (name.into(), value.into()));
-        counts.map(|(name, count)| (name.into(), count.to_string())).chain(marks).collect()
+        counts.map(|(name, count)| (name.into(), count.to_string())).collect()
     }
 }
 

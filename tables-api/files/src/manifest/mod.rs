@@ -96,7 +96,7 @@ pub enum FileContent {
 }
 
 impl FileContent {
-    fn belongs_in(self) -> ManifestContent {
+    pub fn belongs_in(self) -> ManifestContent {
         match self {
             Self::Data => ManifestContent::Data,
             Self::PositionDeletes | Self::EqualityDeletes => ManifestContent::Deletes,

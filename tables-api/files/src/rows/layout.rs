@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use arrow_schema::Fields;
 use iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
-use super::columns::{Column, Shape, VARIANT_MEMBERS, stored_types};
+use super::columns::{Column, Shape, VARIANT_MEMBERS, fields_of, stored_types};
 use super::metrics::{Leaf, Mode};
 use super::reader::Reader;
-use super::unsupported;
+use super::{Batches, SourceFile, unsupported};
 use crate::{FileError, Result};
 
 const CODEC: &str = "write.parquet.compression-codec";
@@ -64,6 +65,16 @@ impl Layout {
         let writer = writer_properties(&schema, &root, &leaves, properties)?;
         let properties = properties.clone();
         Ok(Self { schema, properties, reader, has_lineage, root, leaves, writer, row_group_bytes })
+    }
+
+    /// The columns as Arrow holds them in memory. Times and timestamps are plain integers.
+    pub fn fields(&self) -> Fields {
+        fields_of(&self.reader.columns)
+    }
+
+    /// Every row of a file, in these columns.
+    pub fn read(&self, file: &SourceFile) -> Result<Batches> {
+        self.reader.read(file)
     }
 }
 

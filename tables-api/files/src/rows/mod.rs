@@ -47,7 +47,7 @@ pub use writer::Written;
 
 use crate::{FileError, Result};
 
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// An immutable file that is read in pieces.
 pub trait RangeSource: Send + Sync + 'static {

@@ -46,10 +46,8 @@ pub struct Pass {
 
 impl Rewrite<'_> {
     pub fn run(&self, inputs: &[Input], outputs: &mut impl Outputs) -> Result<Pass> {
-        let step_bytes = STEP_BYTES.min(self.target_bytes).min(self.layout.row_group_bytes).max(1);
+        let (step_bytes, mut files) = (self.step_bytes(), self.files(outputs)?);
         let mut feed = Feed::new(self.layout, inputs, step_bytes.div_ceil(2), self.progress);
-        let partition = Terms::ascending(self.layout, self.partition_by)?;
-        let mut files = Files { rewrite: self, outputs, partition, step_bytes, open: None, rows: 0 };
         match Keys::new(self.layout, self.partition_by, self.order, inputs)? {
             None => overlap(|| Ok(feed.next_batches()), |batches| files.write(&batches))?,
             Some(keys) => {
@@ -72,6 +70,34 @@ impl Rewrite<'_> {
         }
         Ok(pass)
     }
+
+    /// Writes new rows, which have the layout's columns. A z-order needs samples, and so is not for these.
+    pub fn write(
+        &self,
+        mut rows: impl Iterator<Item = Result<RecordBatch>> + Send,
+        outputs: &mut impl Outputs,
+    ) -> Result<()> {
+        let (step_bytes, mut files) = (self.step_bytes(), self.files(outputs)?);
+        match Keys::new(self.layout, self.partition_by, self.order, &[])? {
+            None => overlap(|| take_step(&mut rows, step_bytes), |batches| files.write(&batches))?,
+            Some(keys) => {
+                let mut sorter = Sorter::new(keys, self.spill, self.sort_bytes);
+                overlap(|| take_step(&mut rows, step_bytes), |batches| sorter.push(batches))?;
+                let mut sorted = sorter.finish()?;
+                overlap(|| take_step(&mut sorted, step_bytes), |batches| files.write(&batches))?;
+            }
+        }
+        files.finish_open()
+    }
+
+    fn step_bytes(&self) -> usize {
+        STEP_BYTES.min(self.target_bytes).min(self.layout.row_group_bytes).max(1)
+    }
+
+    fn files<'a, O: Outputs>(&'a self, outputs: &'a mut O) -> Result<Files<'a, O>> {
+        let partition = Terms::ascending(self.layout, self.partition_by)?;
+        Ok(Files { rewrite: self, outputs, partition, step_bytes: self.step_bytes(), open: None, rows: 0 })
+    }
 }
 
 /// Consumes each step while the next is produced, until one is empty.
@@ -91,6 +117,9 @@ fn take_step(batches: impl Iterator<Item = Result<RecordBatch>>, bytes: usize) -
     let (mut step, mut taken) = (Vec::new(), 0);
     for batch in batches {
         let batch = batch?;
+        if batch.num_rows() == 0 {
+            continue;
+        }
         taken += batch.get_array_memory_size();
         step.push(batch);
         if taken >= bytes {

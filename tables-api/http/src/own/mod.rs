@@ -93,6 +93,19 @@ async fn find(call: &Call<'_>, actions: &[&str], dotted: &str) -> Result<Version
     call.table_for(actions, &bucket, &name).await
 }
 
+/// The name of a table that the caller may write or, if it is missing, create together with its namespace.
+async fn destination(call: &Call<'_>, dotted: &str) -> Result<TableName> {
+    let name = match find(call, WRITE_TABLE, dotted).await {
+        Err(error) if error.kind == crate::Kind::NoSuchTable => parse_name(dotted)?,
+        table => return Ok(table?.record.name),
+    };
+    let bucket = call.catalog().bucket(&name.bucket).await?;
+    if call.catalog().namespace(&name.bucket, &name.namespace).await.is_err() {
+        call.require_on_bucket("CreateNamespace", &bucket, Some(&name.namespace))?;
+    }
+    call.require_to_create(&bucket, &name).map(|()| name)
+}
+
 async fn load(call: &Call<'_>, actions: &[&str], dotted: &str) -> Result<Loaded> {
     Ok(call.catalog().load(find(call, actions, dotted).await?).await?)
 }

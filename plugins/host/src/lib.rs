@@ -1,0 +1,1 @@
+//! WebAssembly partition transforms: the host and the registry.

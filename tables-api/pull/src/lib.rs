@@ -1,0 +1,1 @@
+//! Copying tables, with their history, from another catalog.
