@@ -49,19 +49,32 @@ impl Api {
     }
 
     pub async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
-        let path: Vec<_> =
-            path.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string()).collect();
-        let url = self.address(&format!("v1/{}", path.join("/")))?;
         let body = body.map(|body| body.to_string()).unwrap_or_default();
+        self.send(self.signed(method, path, &[], Some(body.as_bytes()))?.body(body)).await
+    }
+
+    /// Without `body`, the signature does not cover the one that is sent.
+    pub fn signed(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, String)],
+        body: Option<&[u8]>,
+    ) -> Result<reqwest::RequestBuilder> {
+        let escaped = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
+        let path: Vec<_> = path.iter().map(|segment| escaped(segment)).collect();
+        let mut url = self.address(&format!("v1/{}", path.join("/")))?;
+        let pairs: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", escaped(value))).collect();
+        url.set_query(Some(&*pairs.join("&")).filter(|query| !query.is_empty()));
         let (mut request, ()) =
             http::Request::builder().method(&method).uri(url.as_str()).body(())?.into_parts();
         let KeyPair { access_key, secret_key } = &keys()?;
         let signer = Signer { access_key, secret_key, token: None, region: "us-east-1", service: "nunatak" };
-        signer.sign(&mut request, Some(body.as_bytes()), Env::system().now())?;
-        self.send(self.client.request(method, url).headers(request.headers).body(body)).await
+        signer.sign(&mut request, body, Env::system().now())?;
+        Ok(self.client.request(method, url).headers(request.headers))
     }
 
-    async fn send(&self, request: reqwest::RequestBuilder) -> Result<Value> {
+    pub async fn send(&self, request: reqwest::RequestBuilder) -> Result<Value> {
         let response = request
             .send()
             .await

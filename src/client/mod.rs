@@ -2,6 +2,7 @@
 
 mod admin;
 mod api;
+mod ingest;
 mod output;
 mod table;
 mod tiers;
@@ -19,6 +20,15 @@ pub enum Command {
     Table {
         #[command(subcommand)]
         command: table::Command,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Load rows from CSV, JSON Lines, Parquet or Arrow into a table
+    #[command(after_help = "Examples:\n  nunatak ingest orders.csv lake.sales.orders\n  \
+        nunatak ingest changes.jsonl.gz lake.sales.orders --key id --cursor updated_at")]
+    Ingest {
+        #[command(flatten)]
+        command: Box<ingest::Command>,
         #[command(flatten)]
         output: Output,
     },
@@ -65,6 +75,7 @@ impl Command {
         let api = Api::from_environment()?;
         match self {
             Self::Table { command, output } => command.run(&api, output).await,
+            Self::Ingest { command, output } => command.run(&api, output).await,
             Self::User { command, output } => command.run(&api, output).await,
             Self::Kms { command, output } => command.run(&api, output).await,
             Self::Tiers { output } => tiers::report(&api, output).await,

@@ -13,6 +13,9 @@ pub async fn handle(front: &TablesFront, tiers: &TierRoutes, request: Request) -
     if !request.parts.uri.path().starts_with("/_nunatak/v1/") {
         return Err(Error::not_implemented(request.parts.uri.path()));
     }
+    if request.is_load() {
+        return front.handle_load(request).await;
+    }
     let call = front.authenticate(request).await?;
     let segments = call.segments(2)?;
     match &segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {

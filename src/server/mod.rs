@@ -72,6 +72,8 @@ pub async fn run(settings: Settings) -> Result<()> {
     let mut background = JoinSet::new();
     background.spawn(collect_garbage(store, settings.grace));
     background.spawn(tiers.clone().run());
+    let for_loads = router.tables.ingest.clone();
+    background.spawn(async move { for_loads.forget_old_loads().await });
     let (for_events, for_jobs) = (router.clone(), maintenance.clone());
     background.spawn(async move { for_events.s3.deliver_events().await });
     background.spawn(async move { for_jobs.run().await });

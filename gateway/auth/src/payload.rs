@@ -127,6 +127,11 @@ impl RequestBody {
         }
     }
 
+    /// For a body that has not been read from yet.
+    pub fn verify_as(&mut self, payload: Payload) {
+        self.form = payload.0;
+    }
+
     /// The next bytes, or `None` once the whole body has been read and verified.
     pub async fn next(&mut self) -> Result<Option<Bytes>> {
         let piece = match &mut self.form {

@@ -141,6 +141,19 @@ impl Signature {
         }
     }
 
+    /// As [`Self::verify`] before the body is read. `None` if the request declares no hash, and so needs its body.
+    pub async fn verify_head(
+        &self,
+        directory: &Directory,
+        request: &Parts,
+        query: &Query,
+    ) -> Result<Option<(Principal, Payload)>> {
+        match self {
+            Self::V4(signed) => signed.verify_head(directory, request, query).await,
+            Self::V2(_) => Err(ONLY_V4),
+        }
+    }
+
     /// Verifies a request to any other service, whose whole body is at hand.
     pub async fn verify(
         &self,

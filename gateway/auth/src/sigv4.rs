@@ -187,10 +187,32 @@ impl Signed {
     ) -> Result<Principal> {
         let is_unsigned = header(&request.headers, CONTENT_HASH) == Some(UNSIGNED);
         let hash = if is_unsigned { UNSIGNED.into() } else { sha256_hex(body) };
+        self.verify_hash(directory, request, query, &hash).await
+    }
+
+    /// `None` if the request does not declare its body's hash, which the signature covers.
+    pub(crate) async fn verify_head(
+        &self,
+        directory: &Directory,
+        request: &Parts,
+        query: &Query,
+    ) -> Result<Option<(Principal, Payload)>> {
+        let Some(hash) = header(&request.headers, CONTENT_HASH) else { return Ok(None) };
+        let principal = self.verify_hash(directory, request, query, hash).await?;
+        Ok(Some((principal, Payload::declared(hash, None::<fn() -> ChunkChain>)?)))
+    }
+
+    async fn verify_hash(
+        &self,
+        directory: &Directory,
+        request: &Parts,
+        query: &Query,
+        hash: &str,
+    ) -> Result<Principal> {
         // Every service but S3 escapes the path a second time.
         let path = request.uri.path();
         let twice = percent_encode(path.as_bytes(), ESCAPED_IN_PATH).to_string();
-        Ok(self.check(directory, request, query, [&twice, path], &[&hash]).await?.0)
+        Ok(self.check(directory, request, query, [&twice, path], &[hash]).await?.0)
     }
 
     async fn check(

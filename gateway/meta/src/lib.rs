@@ -18,7 +18,7 @@ use bytes::Bytes;
 pub use embedded::Embedded;
 pub use env::{Clock, Entropy, Env, ManualClock, Millis};
 pub use seal::SealingKey;
-pub use turns::{Retries, Turns};
+pub use turns::{LongTurns, Retries, Turns};
 pub use txn::{KeyRange, Txn};
 
 /// Keys that start with this byte hold bulk values, which an engine may keep apart from the index.

@@ -1,9 +1,10 @@
 //! Retrying of optimistic commits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::{Arc, Weak};
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard};
 
 use crate::{Meta, MetaError, Result, Txn};
 
@@ -48,6 +49,34 @@ impl Turns {
 
     pub fn retries<'a>(&'a self, meta: &'a dyn Meta, subject: impl Hash) -> Retries<'a> {
         Retries { meta, stripe: self.stripe(subject), turn: None, attempts: 0 }
+    }
+}
+
+/// Turns that may last for minutes, and so are not shared between subjects. For speed only.
+pub struct LongTurns<K>(parking_lot::Mutex<HashMap<K, Weak<Mutex<()>>>>);
+
+impl<K> Default for LongTurns<K> {
+    fn default() -> Self {
+        Self(parking_lot::Mutex::default())
+    }
+}
+
+impl<K: Hash + Eq> LongTurns<K> {
+    pub async fn take(&self, subject: K) -> OwnedMutexGuard<()> {
+        self.lock_of(subject).lock_owned().await
+    }
+
+    fn lock_of(&self, subject: K) -> Arc<Mutex<()>> {
+        let mut locks = self.0.lock();
+        if locks.len() == locks.capacity() {
+            locks.retain(|_, lock| lock.strong_count() > 0);
+        }
+        let known = locks.entry(subject).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let lock = Arc::default();
+            *known = Arc::downgrade(&lock);
+            lock
+        })
     }
 }
 

@@ -40,6 +40,13 @@ pub enum Command {
         #[arg(allow_negative_numbers = true)]
         snapshot_id: i64,
     },
+    /// Make a staging branch the table's main, and remove the branch
+    #[command(after_help = "Example:\n  nunatak table publish lake.sales.orders staging")]
+    Publish {
+        /// bucket.namespace.table
+        table: String,
+        branch: String,
+    },
     /// Keep a snapshot from expiring, with a tag
     #[command(after_help = "Example:\n  nunatak table tag lake.sales.orders year-end --keep 180d")]
     Tag {
@@ -148,6 +155,10 @@ impl Command {
                         text(&reply["previous_snapshot_id"])
                     )
                 })
+            }
+            Self::Publish { table, branch } => {
+                let reply = post(api, &table, "publish", json!({ "branch": branch })).await?;
+                output.print(&reply, |reply| format!("{table} is at snapshot {}", reply["snapshot_id"]))
             }
             Self::Tag { table, name: Some(name), remove: true, .. } => {
                 let reply = api.call(Method::DELETE, &["tables", &table, "tags", &name], None).await?;

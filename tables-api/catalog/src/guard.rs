@@ -226,7 +226,7 @@ impl Catalog {
         {
             survey.snapshot(snapshot, snapshot.parent_snapshot_id.and_then(|id| old?.snapshot(id))).await?;
         }
-        for path in new.statistics_paths() {
+        for path in new.attached_paths() {
             survey.content(path, None).await?;
         }
         for entry in &new.metadata_log {

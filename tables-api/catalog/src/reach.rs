@@ -51,7 +51,7 @@ impl Loaded {
     /// The reachable files that belong to no snapshot.
     pub fn side_files(&self) -> impl Iterator<Item = &str> {
         let logged = self.metadata.metadata_log.iter().map(|entry| &*entry.metadata_file);
-        logged.chain(self.metadata.statistics_paths()).chain([&*self.metadata_location])
+        logged.chain(self.metadata.attached_paths()).chain([&*self.metadata_location])
     }
 }
 

@@ -84,9 +84,21 @@ pub struct Call<'a> {
 impl TablesFront {
     /// Accepts a bearer token or Signature Version 4.
     pub async fn authenticate(&self, request: Request) -> Result<Call<'_>> {
+        let (mut call, rest) = self.authenticate_head(request).await?;
+        if let Some(mut body) = rest {
+            call.body = body.collect(MAX_BODY_BYTES).await?;
+        }
+        Ok(call)
+    }
+
+    /// Leaves the body unread, unless the signature cannot be checked without it.
+    pub(crate) async fn authenticate_head(
+        &self,
+        request: Request,
+    ) -> Result<(Call<'_>, Option<RequestBody>)> {
         let Request { parts, query, signature, connection, mut body } = request;
-        let (principal, body) = match Request::bearer_token(&parts) {
-            Some(token) => (self.directory.bearer(token).await?, body.collect(MAX_BODY_BYTES).await?),
+        let (principal, body, rest) = match Request::bearer_token(&parts) {
+            Some(token) => (self.directory.bearer(token).await?, Bytes::new(), Some(body)),
             None => {
                 let signature =
                     signature.map_err(|error| Error::new(Kind::Unauthenticated, error.to_string()))?;
@@ -94,24 +106,28 @@ impl TablesFront {
                     Error::new(Kind::Unauthenticated, "the request has no token or signature")
                 })?;
                 signature.check_key(&self.directory).await?;
-                let body = body.collect(MAX_BODY_BYTES).await?;
-                (signature.verify(&self.directory, &parts, &query, &body).await?, body)
+                // Some clients of the catalog declare a hash in another form than they sign.
+                let is_own = parts.uri.path().starts_with("/_nunatak/");
+                if is_own
+                    && let Some((principal, payload)) =
+                        signature.verify_head(&self.directory, &parts, &query).await?
+                {
+                    body.verify_as(payload);
+                    (principal, Bytes::new(), Some(body))
+                } else {
+                    let body = body.collect(MAX_BODY_BYTES).await?;
+                    (signature.verify(&self.directory, &parts, &query, &body).await?, body, None)
+                }
             }
         };
         let caller =
             Caller::new(Some(principal.clone()), connection, &parts.headers, self.catalog.env().now());
         let rights = Arc::new(ObjectRights(caller.clone()));
-        Ok(Call {
-            front: self,
-            principal,
-            caller,
-            parts,
-            query,
-            body,
-            rights,
-            with_receipt: None,
-            is_replay: false,
-        })
+        let (with_receipt, is_replay) = Default::default();
+        Ok((
+            Call { front: self, principal, caller, parts, query, body, rights, with_receipt, is_replay },
+            rest,
+        ))
     }
 }
 

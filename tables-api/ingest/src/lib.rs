@@ -1,6 +1,8 @@
 //! Getting data into tables: loading rows, and importing files in place.
 
 mod commit;
+mod load;
+mod partitioning;
 mod target;
 
 use std::sync::Arc;
@@ -8,13 +10,17 @@ use std::sync::Arc;
 use nunatak_catalog::Catalog;
 use nunatak_maintenance::Maintenance;
 
+pub use load::{Load, LoadProgress, LoadSummary, Mode, Spool};
+pub use nunatak_formats::Options as RowOptions;
+
 pub struct Ingest {
+    loads: load::Loads,
     catalog: Arc<Catalog>,
     maintenance: Arc<Maintenance>,
 }
 
 impl Ingest {
     pub fn new(catalog: Arc<Catalog>, maintenance: Arc<Maintenance>) -> Self {
-        Self { catalog, maintenance }
+        Self { loads: load::Loads::default(), catalog, maintenance }
     }
 }

@@ -35,6 +35,21 @@ impl Target {
         Ok(())
     }
 
+    /// `None` removes a property.
+    pub fn set_properties<'a>(
+        &mut self,
+        wanted: impl IntoIterator<Item = (&'a str, Option<String>)>,
+    ) -> Result<()> {
+        let changed =
+            wanted.into_iter().filter(|(name, value)| self.metadata.properties.get(*name) != value.as_ref());
+        let update = |(name, value): (&str, _)| match value {
+            Some(value) => Update::SetProperties { updates: [(name.into(), value)].into() },
+            None => Update::RemoveProperties { removals: vec![name.into()] },
+        };
+        let updates: Vec<_> = changed.map(update).collect();
+        if updates.is_empty() { Ok(()) } else { self.update(updates) }
+    }
+
     /// For new rows, which inherit their lineage.
     pub fn layout(&self) -> Result<Layout> {
         Ok(Layout::new(self.metadata.current_schema().to_iceberg()?, &self.metadata.properties, false)?)

@@ -92,6 +92,11 @@ impl Bridge {
     }
 }
 
+/// For an object that belongs to no table. It must be read off the async threads.
+pub fn source_of(maintenance: &Maintenance, object: Object) -> Arc<dyn RangeSource> {
+    Bridge::new(maintenance, &Arc::default()).source(object)
+}
+
 struct Source(Bridge, Object);
 
 impl RangeSource for Source {

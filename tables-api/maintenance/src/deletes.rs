@@ -26,6 +26,8 @@ pub struct Delete {
     pub place: usize,
     pub file: Listed,
     pub kind: Kind,
+    /// Its entry says that it is about one data file.
+    pub has_one_target: bool,
 }
 
 /// A Puffin file holds many vectors, which are told apart by their offset.
@@ -39,7 +41,7 @@ impl Delete {
             (_, Some(offset)) => Kind::Vector(offset, file.content_size.unwrap_or(0)),
             _ => Kind::Positions,
         };
-        Self { place, file: Listed::of(spec_id, entry), kind }
+        Self { place, file: Listed::of(spec_id, entry), kind, has_one_target: delete_target(file).is_some() }
     }
 
     pub fn id(&self) -> DeleteId<'_> {

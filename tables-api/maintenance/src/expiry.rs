@@ -34,7 +34,7 @@ pub fn removal(table: &TableMetadata, refs: Vec<String>, snapshot_ids: Vec<i64>)
     let cleanup = Cleanup {
         manifest_lists: snapshots().filter_map(|snapshot| snapshot.manifest_list.clone()).collect(),
         manifests: snapshots().flat_map(|snapshot| snapshot.manifests.clone()).collect(),
-        files: table.statistics_paths().map(Into::into).collect(),
+        files: table.attached_paths().collect::<HashSet<_>>().into_iter().map(Into::into).collect(),
     };
     let mut updates: Vec<_> =
         refs.into_iter().map(|ref_name| Update::RemoveSnapshotRef { ref_name }).collect();

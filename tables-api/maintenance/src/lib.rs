@@ -35,7 +35,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nunatak_catalog::{Catalog, Due, Job, JobState, Jobs, Result, Table, TableId};
-use nunatak_meta::Millis;
+use nunatak_meta::{LongTurns, Millis};
 use tokio::sync::{Mutex, Semaphore};
 
 pub use erase::Erasure;
@@ -46,7 +46,7 @@ pub use survey::Contents;
 
 /// What a writer inside the server needs to read a snapshot's files and make the next.
 pub mod editing {
-    pub use crate::bridge::Bridge;
+    pub use crate::bridge::{Bridge, source_of};
     pub use crate::deletes::{Delete, Deletes, Kind as DeleteKind};
     pub use crate::listed::{Listed, Partition, live_entries};
     pub use crate::manifests::Manifests;
@@ -111,14 +111,24 @@ pub struct Maintenance {
     running: Mutex<()>,
     /// Surveys that change nothing run beside it, a few at a time.
     looking: Semaphore,
+    /// Upserts take these, and so does a compaction that has lost to one.
+    pub row_turns: LongTurns<TableId>,
     progress: Arc<Progress>,
     is_stopping: Arc<AtomicBool>,
 }
 
 impl Maintenance {
     pub fn new(catalog: Arc<Catalog>, settings: Settings) -> Self {
-        let (running, progress, is_stopping) = Default::default();
-        Self { catalog, settings, running, looking: Semaphore::new(CONCURRENT_LOOKS), progress, is_stopping }
+        let (running, row_turns, progress, is_stopping) = Default::default();
+        Self {
+            catalog,
+            settings,
+            running,
+            looking: Semaphore::new(CONCURRENT_LOOKS),
+            row_turns,
+            progress,
+            is_stopping,
+        }
     }
 
     /// Runs due work until the future is dropped.

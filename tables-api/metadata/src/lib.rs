@@ -6,6 +6,7 @@
 mod commit;
 mod create;
 mod format;
+mod ingest;
 mod json;
 mod layout;
 mod metadata;
@@ -21,6 +22,7 @@ pub mod view;
 
 pub use commit::commit;
 pub use create::{NewTable, create};
+pub use ingest::{CURSOR_PROPERTY, DELETED_KEYS, KEY_PROPERTY};
 pub use json::Extra;
 pub use layout::{Direction, NullOrder, PartitionField, PartitionSpec, SortField, SortOrder};
 pub use metadata::{

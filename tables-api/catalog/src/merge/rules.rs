@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nunatak_table_metadata::{RefKind, Requirement, Snapshot, Update};
+use nunatak_table_metadata::{KEY_PROPERTY, RefKind, Requirement, Snapshot, Update};
 
 use crate::{Change, Loaded};
 
@@ -113,6 +113,7 @@ impl<'a> Race<'a> {
         let by_default = || {
             !current.table.has_row_changes
                 && current.metadata.current_schema().identifier_field_ids.is_empty()
+                && !current.metadata.properties.contains_key(KEY_PROPERTY)
         };
         let is_on = current
             .metadata

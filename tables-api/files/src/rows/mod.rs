@@ -6,6 +6,7 @@
 mod avro;
 mod columns;
 mod conform;
+mod delete_files;
 mod deletes;
 mod dictionaries;
 mod feed;
@@ -33,6 +34,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 
+pub use delete_files::{Vectors, write_position_deletes};
 pub use deletes::{DeletedKeys, read_position_deletes, read_vector};
 pub use feed::Input;
 pub use layout::Layout;
@@ -41,7 +43,7 @@ pub use reader::{Format, SourceFile};
 pub use rewrite::{Outputs, Pass, Rewrite};
 pub use roaring::RoaringTreemap as Positions;
 pub use selection::Selection;
-pub use sort::Spill;
+pub use sort::{Spill, sorted_by};
 pub use transform::Term;
 pub use writer::Written;
 

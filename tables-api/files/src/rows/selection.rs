@@ -50,7 +50,7 @@ impl Selection {
     }
 
     /// Passes each batch's columns, in the order of their ids, with the position of its first row.
-    pub(super) fn visit(
+    pub fn visit(
         &self,
         file: &SourceFile,
         mut visit: impl FnMut(u64, &[ArrayRef]) -> Result<()>,

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::merge::Merge;
 use super::order::Keys;
-use super::{decode, unsupported};
+use super::{Layout, Order, Term, decode, unsupported};
 use crate::Result;
 
 /// The merge holds about two batches of each run, so more runs than this are first merged into one.
@@ -58,6 +58,22 @@ pub(super) fn gather(batches: &[RecordBatch], rows: &[(usize, usize)]) -> Result
         decode(|| interleave(&sources, rows).map_err(unsupported))
     });
     RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?).map_err(unsupported)
+}
+
+/// Sorts by some of the layout's columns, and keeps the order of equal rows. More columns may follow the layout's.
+pub fn sorted_by<'a>(
+    layout: &Layout,
+    column_ids: &[i32],
+    mut rows: impl Iterator<Item = Result<RecordBatch>>,
+    spill: &'a dyn Spill,
+    budget: usize,
+) -> Result<Run<'a>> {
+    let term = |id: &i32| Term { source_id: *id, transform: "identity".into() };
+    let terms: Vec<_> = column_ids.iter().map(term).collect();
+    let keys = Keys::new(layout, &terms, &Order::AsWritten, &[])?;
+    let mut sorter = Sorter::new(keys.ok_or_else(|| unsupported("a sort by no column"))?, spill, budget);
+    rows.try_for_each(|batch| sorter.push(vec![batch?]))?;
+    sorter.finish()
 }
 
 impl<'a> Sorter<'a> {

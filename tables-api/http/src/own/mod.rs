@@ -2,6 +2,7 @@
 
 mod dropped;
 mod history;
+mod rows;
 mod upkeep;
 
 use nunatak_catalog::{CatalogError, Kind, Loaded, Table, TableBucket, TableName};
@@ -43,6 +44,8 @@ impl Call<'_> {
             ("POST", [name, "erase"]) => {
                 upkeep::erase(self, &*find(self, &[WRITE_TABLE, CONFIGURE].concat(), name).await?).await
             }
+            ("GET", [name, "rows"]) => ok(&self.front.ingest.running_loads(&destination(self, name).await?)),
+            ("POST", [name, "publish"]) => rows::publish(self, &*find(self, WRITE_TABLE, name).await?).await,
             ("POST", [name, "undrop"]) => dropped::undrop(self, name).await,
             ("POST", [name, "purge"]) => dropped::purge(self, name).await,
             _ => Err(self.unknown_route()),

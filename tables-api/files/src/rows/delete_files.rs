@@ -1,0 +1,79 @@
+//! Writing position delete files and deletion vectors.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow_schema::Schema;
+use crc_fast::CrcAlgorithm;
+use serde_json::{Value, json};
+
+use super::deletes::{VECTOR_MAGIC, position_fields};
+use super::writer::FileWriter;
+use super::{Layout, Positions, Written, unsupported};
+use crate::Result;
+
+const BATCH_ROWS: usize = 8192;
+const PUFFIN_MAGIC: &[u8; 4] = b"PFA1";
+/// The reserved id of the column `_pos`.
+const ROW_POSITION_ID: i32 = 2_147_483_645;
+
+/// A Parquet file that deletes rows of the data file `path`.
+pub fn write_position_deletes(path: &str, positions: &Positions) -> Result<(Vec<u8>, Written)> {
+    let schema =
+        iceberg::spec::Schema::builder().with_fields(position_fields()).build().map_err(unsupported)?;
+    // Engines find a delete file's target in its bounds, which must be whole for that.
+    let properties = BTreeMap::from([("write.metadata.metrics.default".into(), "full".into())]);
+    let layout = Layout::new(schema, &properties, false)?;
+    let (schema, mut left) = (Arc::new(Schema::new(layout.fields())), positions.iter());
+    let mut writer = FileWriter::new(&layout, Vec::new(), &[], Vec::new())?;
+    loop {
+        let rows = Int64Array::from_iter_values(left.by_ref().take(BATCH_ROWS).map(|row| row as i64));
+        if rows.is_empty() {
+            return writer.finish();
+        }
+        let paths = StringArray::from_iter_values(std::iter::repeat_n(path, rows.len()));
+        let columns: Vec<ArrayRef> = vec![Arc::new(paths), Arc::new(rows)];
+        writer.write(&[RecordBatch::try_new(schema.clone(), columns).map_err(unsupported)?], usize::MAX)?;
+    }
+}
+
+/// A Puffin file of deletion vectors.
+pub struct Vectors {
+    bytes: Vec<u8>,
+    blobs: Vec<Value>,
+}
+
+impl Default for Vectors {
+    fn default() -> Self {
+        Self { bytes: PUFFIN_MAGIC.into(), blobs: Vec::new() }
+    }
+}
+
+impl Vectors {
+    /// Returns the vector's offset and size.
+    pub fn add(&mut self, path: &str, positions: &Positions) -> Result<(i64, i64)> {
+        let (offset, mut body) = (self.bytes.len(), VECTOR_MAGIC.to_vec());
+        positions.serialize_into(&mut body)?;
+        self.bytes.extend(u32::try_from(body.len()).map_err(unsupported)?.to_be_bytes());
+        self.bytes.extend(&body);
+        self.bytes.extend((crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, &body) as u32).to_be_bytes());
+        let size = self.bytes.len() - offset;
+        self.blobs.push(json!({
+            "type": "deletion-vector-v1",
+            "fields": [ROW_POSITION_ID],
+            "snapshot-id": -1,
+            "sequence-number": -1,
+            "offset": offset,
+            "length": size,
+            "properties": { "referenced-data-file": path, "cardinality": positions.len().to_string() },
+        }));
+        Ok((offset as i64, size as i64))
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        let footer = json!({ "blobs": self.blobs, "properties": { "created-by": "Nunatak" } }).to_string();
+        let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
+        [&self.bytes[..], PUFFIN_MAGIC, footer.as_bytes(), &length, &flags, PUFFIN_MAGIC].concat()
+    }
+}
