@@ -1,0 +1,1 @@
+"""Row ingest: `nunatak ingest`, and the HTTP route behind it."""
