@@ -14,6 +14,10 @@ use crate::error::{Result, malformed, unsupported};
 /// Enough for most headers, and for the whole of a small file.
 const FIRST_READ_BYTES: u64 = 1 << 20;
 const READ_BYTES: u64 = 4 << 20;
+/// A skipped block of this size costs more to fetch than another request does.
+const LARGE_BLOCK_BYTES: usize = 256 << 10;
+/// A sync marker, and the count and size of the next block.
+const BETWEEN_BLOCKS_BYTES: u64 = 64;
 /// The header holds the schema twice, in Avro's terms and in Iceberg's.
 const MAX_HEADER_BYTES: usize = 16 << 20;
 const MAX_VARINT_BYTES: usize = 10;
@@ -29,7 +33,7 @@ pub(crate) struct BlockStream {
 impl BlockStream {
     /// Reads the header, and gives the writer's schema too.
     pub fn open(size: u64, read: ReadRange) -> Result<(Self, Value)> {
-        let mut input = Input { read, unread: 0..size, buffered: Bytes::new() };
+        let mut input = Input { read, unread: 0..size, buffered: Bytes::new(), next_read: FIRST_READ_BYTES };
         if input.take(MAGIC.len())? != MAGIC[..] {
             return Err(malformed("not an Avro container file"));
         }
@@ -43,17 +47,35 @@ impl BlockStream {
 
     /// A count of records and their decompressed bytes.
     pub fn next_block(&mut self) -> Result<Option<(usize, Bytes)>> {
+        let Some((count, size)) = self.start_block()? else { return Ok(None) };
+        let stored = self.input.take(size)?;
+        self.end_block()?;
+        Ok(Some((count, decompress(self.codec, stored)?)))
+    }
+
+    /// Its count of records.
+    pub fn skip_block(&mut self) -> Result<Option<usize>> {
+        let Some((count, size)) = self.start_block()? else { return Ok(None) };
+        self.input.skip(size);
+        self.end_block()?;
+        Ok(Some(count))
+    }
+
+    fn start_block(&mut self) -> Result<Option<(usize, usize)>> {
         if self.input.remaining() == 0 {
             return Ok(None);
         }
         let count = self.input.length()?;
         let size = self.input.size()?;
         check_block_size(size)?;
-        let stored = self.input.take(size)?;
+        Ok(Some((count, size)))
+    }
+
+    fn end_block(&mut self) -> Result<()> {
         if self.input.take(self.sync.len())? != self.sync {
             return Err(malformed("an Avro block does not end with the sync marker"));
         }
-        Ok(Some((count, decompress(self.codec, stored)?)))
+        Ok(())
     }
 }
 
@@ -61,6 +83,7 @@ struct Input {
     read: ReadRange,
     unread: Range<u64>,
     buffered: Bytes,
+    next_read: u64,
 }
 
 impl Input {
@@ -74,7 +97,7 @@ impl Input {
             return Ok(());
         }
         let start = self.unread.start;
-        let wanted = if start == 0 { FIRST_READ_BYTES } else { READ_BYTES };
+        let wanted = std::mem::replace(&mut self.next_read, READ_BYTES);
         let length = wanted.min(self.unread.end - start);
         if length == 0 {
             return Err(truncated());
@@ -99,6 +122,14 @@ impl Input {
             joined.extend_from_slice(&self.buffered.split_to(part));
         }
         Ok(joined.into())
+    }
+
+    /// `length` is at most what remains.
+    fn skip(&mut self, length: usize) {
+        let held = length.min(self.buffered.len());
+        self.buffered.advance(held);
+        self.unread.start += (length - held) as u64;
+        self.next_read = if length < LARGE_BLOCK_BYTES { READ_BYTES } else { BETWEEN_BLOCKS_BYTES };
     }
 
     fn varint(&mut self) -> Result<i64> {

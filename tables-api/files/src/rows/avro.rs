@@ -1,7 +1,7 @@
 //! Avro data and delete files, read a block at a time.
 
 pub(super) mod builder;
-mod schema;
+pub(super) mod schema;
 #[cfg(test)]
 pub(super) mod tests;
 
@@ -19,7 +19,7 @@ use crate::avro::{BlockStream, Decoder};
 pub(super) struct AvroFile {
     blocks: BlockStream,
     fields: Fields,
-    encodings: Vec<Encoding>,
+    pub encodings: Vec<Encoding>,
 }
 
 impl AvroFile {
@@ -32,6 +32,16 @@ impl AvroFile {
 
     pub fn fields(&self) -> &Fields {
         &self.fields
+    }
+
+    /// Adds up the blocks' counts without decoding them.
+    pub fn count_rows(&mut self) -> Result<i64> {
+        let mut rows = 0i64;
+        while let Some(count) = self.blocks.skip_block()? {
+            let sum = i64::try_from(count).ok().and_then(|count| rows.checked_add(count));
+            rows = sum.ok_or_else(|| malformed("the Avro blocks count too many records"))?;
+        }
+        Ok(rows)
     }
 
     pub fn batches(self, kept: &[usize]) -> Result<Batches> {
@@ -91,11 +101,12 @@ fn append(input: &mut Decoder, encoding: &Encoding, out: &mut Builder, size: &mu
             let value = i32::try_from(input.varint()?);
             out.push(value.map_err(|_| malformed("an Avro int is longer than 32 bits"))?, size)
         }
-        Encoding::Long => out.push(input.varint()?, size),
+        Encoding::Long | Encoding::Timestamp(_) => out.push(input.varint()?, size),
         Encoding::Float => out.push(f32::from_le_bytes(input.take_array()?), size),
         Encoding::Double => out.push(f64::from_le_bytes(input.take_array()?), size),
         Encoding::Bytes => out.push_bytes(input.sized_slice()?, size),
         Encoding::Fixed(length) => out.push_fixed(input.take(*length)?, size),
+        Encoding::FixedUuid => out.push_fixed(input.take(16)?, size),
         Encoding::FixedDecimal(length) => out.push(unscaled(input.take(*length)?)?, size),
         Encoding::BytesDecimal => out.push(unscaled(input.sized_slice()?)?, size),
         Encoding::TextUuid => {
@@ -135,9 +146,12 @@ fn skip(input: &mut Decoder, encoding: &Encoding) -> Result<()> {
     match encoding {
         Encoding::Null => input.step(),
         Encoding::Boolean => input.take(1).map(|_| ()),
-        Encoding::Int | Encoding::Long | Encoding::Enum(_) => input.varint().map(|_| ()),
+        Encoding::Int | Encoding::Long | Encoding::Timestamp(_) | Encoding::Enum(_) => {
+            input.varint().map(|_| ())
+        }
         Encoding::Float => input.take(4).map(|_| ()),
         Encoding::Double => input.take(8).map(|_| ()),
+        Encoding::FixedUuid => input.take(16).map(|_| ()),
         Encoding::Bytes | Encoding::BytesDecimal | Encoding::TextUuid => input.sized_slice().map(|_| ()),
         Encoding::Fixed(length) | Encoding::FixedDecimal(length) => input.take(*length).map(|_| ()),
         Encoding::Optional { null_branch, value } => {
@@ -172,7 +186,7 @@ fn unscaled(bytes: &[u8]) -> Result<i128> {
         .ok_or_else(|| unsupported("an Avro decimal is longer than 128 bits"))
 }
 
-fn parse_uuid(text: &[u8]) -> Option<u128> {
+pub(super) fn parse_uuid(text: &[u8]) -> Option<u128> {
     if text.len() != 36 {
         return None;
     }

@@ -53,12 +53,12 @@ pub(super) struct Leaf {
 }
 
 impl Leaf {
-    fn counts_nans(&self) -> bool {
+    pub fn counts_nans(&self) -> bool {
         !self.repeated && matches!(self.primitive, PrimitiveType::Float | PrimitiveType::Double)
     }
 
     /// The characters or bytes that a bound may have; none if the column gets no bounds.
-    fn bound_length(&self) -> Option<usize> {
+    pub fn bound_length(&self) -> Option<usize> {
         // Engines disagree about the order of UUIDs.
         if self.repeated || self.primitive == PrimitiveType::Uuid {
             return None;
@@ -147,12 +147,12 @@ fn count_nans(columns: &[ArrayRef], parents: &[&ArrayRef], counts: &mut Vec<usiz
     }
 }
 
-fn null_count(chunk: &ColumnChunkMetaData) -> Option<i64> {
+pub(super) fn null_count(chunk: &ColumnChunkMetaData) -> Option<i64> {
     i64::try_from(chunk.statistics()?.null_count_opt()?).ok()
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+pub(super) enum Side {
     Lower,
     Upper,
 }
@@ -168,7 +168,7 @@ impl Side {
 
 /// A statistic in a form that sorts as the column's values do.
 #[derive(PartialEq, PartialOrd)]
-enum Value<'a> {
+pub(super) enum Value<'a> {
     Integer(i128),
     Float(f64),
     Bytes(&'a [u8]),
@@ -176,12 +176,21 @@ enum Value<'a> {
 
 fn bound(leaf: &Leaf, chunks: &[&ColumnChunkMetaData], side: Side) -> Option<Bytes> {
     let length = leaf.bound_length()?;
-    let mut extreme: Option<Value<'_>> = None;
-    for chunk in chunks {
+    encode(&leaf.primitive, extreme(&leaf.primitive, chunks, side)?, side, length).map(Bytes::from)
+}
+
+/// None unless every chunk that holds a value has the statistic.
+pub(super) fn extreme<'a>(
+    primitive: &PrimitiveType,
+    chunks: &[&'a ColumnChunkMetaData],
+    side: Side,
+) -> Option<Value<'a>> {
+    let mut extreme: Option<Value<'a>> = None;
+    for &chunk in chunks {
         if null_count(chunk) == Some(chunk.num_values()) {
             continue;
         }
-        let value = statistic(&leaf.primitive, chunk.statistics()?, side)?;
+        let value = statistic(primitive, chunk.statistics()?, side)?;
         if extreme
             .as_ref()
             .is_none_or(|known| if side == Side::Lower { value < *known } else { value > *known })
@@ -189,7 +198,7 @@ fn bound(leaf: &Leaf, chunks: &[&ColumnChunkMetaData], side: Side) -> Option<Byt
             extreme = Some(value);
         }
     }
-    encode(&leaf.primitive, extreme?, side, length).map(Bytes::from)
+    extreme
 }
 
 fn statistic<'a>(primitive: &PrimitiveType, statistics: &'a Statistics, side: Side) -> Option<Value<'a>> {
@@ -211,7 +220,12 @@ fn statistic<'a>(primitive: &PrimitiveType, statistics: &'a Statistics, side: Si
 }
 
 /// Iceberg's single-value form.
-fn encode(primitive: &PrimitiveType, value: Value<'_>, side: Side, length: usize) -> Option<Vec<u8>> {
+pub(super) fn encode(
+    primitive: &PrimitiveType,
+    value: Value<'_>,
+    side: Side,
+    length: usize,
+) -> Option<Vec<u8>> {
     use PrimitiveType as P;
     // Parquet's comparison takes the two zeros as equal, while Iceberg sorts -0 first.
     let zero: f64 = if side == Side::Lower { -0.0 } else { 0.0 };

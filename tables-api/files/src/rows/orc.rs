@@ -7,11 +7,11 @@
 mod column;
 mod compression;
 mod runs;
-mod schema;
+pub(super) mod schema;
 mod stripe;
 #[cfg(test)]
 mod tests;
-mod time;
+pub(super) mod time;
 
 use std::io;
 use std::ops::Range;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use arrow_schema::Fields;
 use bytes::Bytes;
-use orc_rust::proto::{CalendarKind, PostScript, StripeInformation, Type};
+use orc_rust::proto::{CalendarKind, ColumnStatistics, PostScript, StripeInformation, Type};
 use prost::Message;
 
 use self::column::Column;
@@ -40,7 +40,7 @@ const MAX_FOOTER_BYTES: usize = 8 << 20;
 /// Rows cost no input when no column is read, so their count alone must bound the work.
 const MAX_ROWS: u64 = 1 << 32;
 
-/// The parts of the footer that matter here. Statistics, which are most of it, stay undecoded.
+/// The parts of the footer that matter here. Statistics, which are most of it, are decoded on demand.
 #[derive(Message)]
 struct Footer {
     #[prost(message, repeated, tag = "3")]
@@ -49,6 +49,8 @@ struct Footer {
     types: Vec<Type>,
     #[prost(uint64, optional, tag = "6")]
     number_of_rows: Option<u64>,
+    #[prost(bytes = "vec", repeated, tag = "7")]
+    statistics: Vec<Vec<u8>>,
     #[prost(bytes = "vec", optional, tag = "10")]
     encryption: Option<Vec<u8>>,
     #[prost(int32, optional, tag = "11")]
@@ -57,10 +59,11 @@ struct Footer {
 
 pub(super) struct OrcFile {
     storage: Storage,
-    stripes: Vec<StripeInformation>,
+    pub stripes: Vec<StripeInformation>,
     fields: Fields,
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     proleptic: bool,
+    statistics: Vec<Vec<u8>>,
 }
 
 impl OrcFile {
@@ -87,7 +90,14 @@ impl OrcFile {
         check_stripes(&footer, footer_start)?;
         let (fields, nodes) = schema::parse(&footer.types)?;
         let proleptic = footer.calendar == Some(CalendarKind::ProlepticGregorian as i32);
-        Ok(Self { storage, stripes: footer.stripes, fields, nodes, proleptic })
+        // The first writers merged statistics wrongly.
+        let statistics = if postscript.writer_version() > 0 { footer.statistics } else { Vec::new() };
+        Ok(Self { storage, stripes: footer.stripes, fields, nodes, proleptic, statistics })
+    }
+
+    /// Of the whole file, by the column's number.
+    pub fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
+        ColumnStatistics::decode(self.statistics.get(column)?.as_slice()).ok()
     }
 
     pub fn fields(&self) -> &Fields {

@@ -45,6 +45,10 @@ impl ParquetFile {
         self.metadata.schema().fields()
     }
 
+    pub fn footer(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
+    }
+
     pub fn batches(self, kept: &[usize]) -> Result<Batches> {
         let projection = ProjectionMask::roots(self.metadata.parquet_schema(), kept.iter().copied());
         let groups = self.metadata.metadata().row_groups();
@@ -129,7 +133,7 @@ fn check_row_groups(footer: &ParquetMetaData) -> Result<()> {
     Ok(())
 }
 
-fn check_chunk(chunk: &ColumnChunkMetaData, file_size: u64) -> Result<()> {
+pub(super) fn check_chunk(chunk: &ColumnChunkMetaData, file_size: u64) -> Result<()> {
     if chunk.file_path().is_some_and(|path| !path.is_empty()) {
         return Err(unsupported("a column chunk is stored in another file"));
     }

@@ -116,7 +116,7 @@ pub(super) fn plan_struct(
     Ok(members)
 }
 
-fn constant<'a>(column: &Column, constants: &'a Constants) -> Option<&'a PartitionValue> {
+pub(super) fn constant<'a>(column: &Column, constants: &'a Constants) -> Option<&'a PartitionValue> {
     constants.iter().find(|(id, _)| *id == column.id).map(|(_, value)| value)
 }
 
@@ -233,11 +233,12 @@ fn plan_primitive(primitive: &PrimitiveType, from: &DataType, to: &DataType) -> 
         {
             Step::Decimal
         }
-        (P::Int | P::Long, D::Int8 | D::Int16 | D::Int32 | D::UInt8 | D::UInt16 | D::UInt32)
+        (P::Decimal { precision: 20.., scale: 0 }, D::UInt64)
+        | (P::Int | P::Long, D::Int8 | D::Int16 | D::Int32 | D::UInt8 | D::UInt16 | D::UInt32)
         | (P::Long, D::Int64 | D::UInt64)
         | (P::Boolean, D::Boolean)
-        | (P::Float, D::Float32)
-        | (P::Double, D::Float32 | D::Float64)
+        | (P::Float, D::Float16 | D::Float32)
+        | (P::Double, D::Float16 | D::Float32 | D::Float64)
         | (P::Date, D::Date32)
         | (P::String | P::Binary, D::Utf8 | D::Binary)
         | (P::Binary, D::FixedSizeBinary(_))

@@ -74,45 +74,10 @@ impl Reader {
 
     /// Fails at once if the file's columns do not fit. Its values can still be refused as they are read.
     pub fn read(&self, file: &SourceFile) -> Result<Batches> {
-        let source: Arc<dyn RangeSource> = match file.source.size() {
-            size @ 0..=SMALL_FILE_BYTES => Arc::new(file.source.read(0..size)?),
-            _ => file.source.clone(),
-        };
-        let (members, mut batches) = match file.format {
-            Format::Parquet => {
-                let opened = ParquetFile::open(source)?;
-                let (members, kept) = self.plan(opened.fields(), &file.constants)?;
-                (members, opened.batches(&kept)?)
-            }
-            Format::Avro => {
-                let opened = AvroFile::open(source)?;
-                let (members, kept) = self.plan(opened.fields(), &file.constants)?;
-                (members, opened.batches(&kept)?)
-            }
-            Format::Orc => {
-                let opened = OrcFile::open(source)?;
-                let (members, kept) = self.plan(opened.fields(), &file.constants)?;
-                (members, opened.batches(&kept)?)
-            }
-        };
-        let (stated, mut rows) = (file.rows, 0);
-        let mut next = move || {
-            let batch = batches.next().transpose()?;
-            rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as i64);
-            if let Some(stated) =
-                stated.filter(|stated| rows > *stated || (batch.is_none() && rows < *stated))
-            {
-                return Err(malformed(format!(
-                    "it does not have the {stated} rows that its manifest states"
-                )));
-            }
-            batch.map(|batch| conform_batch(&members, batch)).transpose()
-        };
-        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+        read_planned(file, |found| self.plan(found, &file.constants))
     }
 
-    /// Also gives the positions of the file's columns that are needed.
-    fn plan(&self, found: &Fields, constants: &Constants) -> Result<(Vec<Member>, Vec<usize>)> {
+    fn plan(&self, found: &Fields, constants: &Constants) -> Result<Vec<Member>> {
         let ids = match &self.mapping {
             _ if found.iter().any(|field| has_ids(field)) => Ids::Stored,
             Some(mapping) => Ids::Mapped(mapping.fields().iter().collect()),
@@ -120,15 +85,57 @@ impl Reader {
                 return Err(unsupported("the file has no field ids and the table no usable name mapping"));
             }
         };
-        let mut members = plan_struct(&self.columns, found, &ids, constants)?;
-        // Other columns are not decoded, which moves these up.
-        let mut kept: Vec<usize> = members.iter().filter_map(|member| member.source).collect();
-        kept.sort_unstable();
-        for member in &mut members {
-            member.source = member.source.and_then(|position| kept.binary_search(&position).ok());
-        }
-        Ok((members, kept))
+        plan_struct(&self.columns, found, &ids, constants)
     }
+}
+
+/// `plan` is given the file's columns.
+pub(super) fn read_planned(
+    file: &SourceFile,
+    plan: impl FnOnce(&Fields) -> Result<Vec<Member>>,
+) -> Result<Batches> {
+    let source: Arc<dyn RangeSource> = match file.source.size() {
+        size @ 0..=SMALL_FILE_BYTES => Arc::new(file.source.read(0..size)?),
+        _ => file.source.clone(),
+    };
+    let (members, mut batches) = match file.format {
+        Format::Parquet => {
+            let opened = ParquetFile::open(source)?;
+            let (members, kept) = narrowed(plan(opened.fields())?);
+            (members, opened.batches(&kept)?)
+        }
+        Format::Avro => {
+            let opened = AvroFile::open(source)?;
+            let (members, kept) = narrowed(plan(opened.fields())?);
+            (members, opened.batches(&kept)?)
+        }
+        Format::Orc => {
+            let opened = OrcFile::open(source)?;
+            let (members, kept) = narrowed(plan(opened.fields())?);
+            (members, opened.batches(&kept)?)
+        }
+    };
+    let (stated, mut rows) = (file.rows, 0);
+    let mut next = move || {
+        let batch = batches.next().transpose()?;
+        rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as i64);
+        if let Some(stated) = stated.filter(|stated| rows > *stated || (batch.is_none() && rows < *stated)) {
+            return Err(malformed(format!("it does not have the {stated} rows that its manifest states")));
+        }
+        batch.map(|batch| conform_batch(&members, batch)).transpose()
+    };
+    Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+}
+
+/// Also gives the positions of the file's columns that are needed.
+fn narrowed(mut members: Vec<Member>) -> (Vec<Member>, Vec<usize>) {
+    // Other columns are not decoded, which moves these up.
+    let mut kept: Vec<usize> = members.iter().filter_map(|member| member.source).collect();
+    kept.sort_unstable();
+    for member in &mut members {
+        member.source = member.source.and_then(|position| kept.binary_search(&position).ok());
+    }
+    (members, kept)
 }
 
 fn conform_batch(members: &[Member], batch: RecordBatch) -> Result<RecordBatch> {
@@ -138,7 +145,7 @@ fn conform_batch(members: &[Member], batch: RecordBatch) -> Result<RecordBatch> 
     RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options).map_err(unsupported)
 }
 
-fn has_ids(field: &Field) -> bool {
+pub(super) fn has_ids(field: &Field) -> bool {
     field.metadata().contains_key(PARQUET_FIELD_ID_META_KEY)
         || match field.data_type() {
             DataType::Struct(members) => members.iter().any(|member| has_ids(member)),

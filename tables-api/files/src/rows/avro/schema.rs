@@ -17,11 +17,21 @@ const MAX_EXPANDED_BYTES: usize = 64 << 20;
 /// Roughly what a type costs as a field and a builder, apart from its names.
 const BYTES_PER_TYPE: usize = 256;
 
-pub(super) enum Encoding {
+/// What a timestamp's type says about its zone.
+pub enum Zone {
+    Utc,
+    /// Iceberg's way of saying that there is none.
+    NotAdjusted,
+    /// Avro's own way.
+    Local,
+}
+
+pub enum Encoding {
     Null,
     Boolean,
     Int,
     Long,
+    Timestamp(Zone),
     Float,
     Double,
     /// Bytes or a string.
@@ -29,6 +39,7 @@ pub(super) enum Encoding {
     Fixed(usize),
     FixedDecimal(usize),
     BytesDecimal,
+    FixedUuid,
     TextUuid,
     Enum(Vec<String>),
     Optional {
@@ -179,8 +190,16 @@ impl<'a> Parser<'a> {
 /// table's schema, since the number is the same.
 fn primitive(kind: &str, json: &Value) -> Result<Option<Parsed>> {
     use {DataType as D, Encoding as E};
-    let timestamp = |unit| (D::Timestamp(unit, None), E::Long);
-    Ok(Some(match (kind, text(json, "logicalType").unwrap_or_default()) {
+    let logical = text(json, "logicalType").unwrap_or_default();
+    let timestamp = |unit| {
+        let zone = match json.get("adjust-to-utc").and_then(Value::as_bool) {
+            _ if logical.starts_with("local-") => Zone::Local,
+            Some(false) => Zone::NotAdjusted,
+            _ => Zone::Utc,
+        };
+        (D::Timestamp(unit, None), E::Timestamp(zone))
+    };
+    Ok(Some(match (kind, logical) {
         ("null", _) => (D::Null, E::Null),
         ("boolean", _) => (D::Boolean, E::Boolean),
         ("int", "date") => (D::Date32, E::Int),
@@ -206,6 +225,7 @@ fn fixed(json: &Value) -> Result<Parsed> {
     match (size.ok_or_else(|| malformed("an Avro fixed has a bad size"))?, text(json, "logicalType")) {
         (0, _) => Err(unsupported("an Avro fixed of no bytes")),
         (size, Some("decimal")) => Ok((decimal(json)?, Encoding::FixedDecimal(size as usize))),
+        (16, Some("uuid")) => Ok((DataType::FixedSizeBinary(16), Encoding::FixedUuid)),
         (size, _) => Ok((DataType::FixedSizeBinary(size), Encoding::Fixed(size as usize))),
     }
 }

@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 /// Each has a field, a decoder and a builder.
 const MAX_COLUMNS: usize = 1 << 16;
 
-pub(super) struct Node {
+pub struct Node {
     /// This column's number, then those of everything inside it.
     pub columns: Range<usize>,
     pub kind: Kind,

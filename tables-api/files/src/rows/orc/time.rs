@@ -17,7 +17,7 @@ const SECONDS_PER_DAY: i64 = 86_400;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const NANOS_PER_MILLI: i64 = 1_000_000;
 /// 15 October 1582.
-const FIRST_GREGORIAN_DAY: i64 = -141_427;
+pub const FIRST_GREGORIAN_DAY: i64 = -141_427;
 /// 1970 to 2037. Outside these years, zone libraries differ on offsets.
 const AGREED_ZONE_SECONDS: Range<i64> = 0..2_145_916_800;
 /// Iceberg writes the first. A stripe that names no zone is read as if in UTC.
