@@ -2,6 +2,7 @@
 
 mod admin;
 mod api;
+mod import;
 mod ingest;
 mod output;
 mod table;
@@ -32,6 +33,9 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Register existing Parquet, ORC and Avro files in a table, without copying them
+    #[command(after_help = "Example:\n  nunatak import s3://raw/orders/ lake.sales.orders --watch")]
+    Import(import::Command),
     /// Manage users and their keys
     #[command(after_help = "Example:\n  nunatak user add ana --policy read-only.json")]
     User {
@@ -76,6 +80,7 @@ impl Command {
         match self {
             Self::Table { command, output } => command.run(&api, output).await,
             Self::Ingest { command, output } => command.run(&api, output).await,
+            Self::Import(command) => command.run(&api).await,
             Self::User { command, output } => command.run(&api, output).await,
             Self::Kms { command, output } => command.run(&api, output).await,
             Self::Tiers { output } => tiers::report(&api, output).await,

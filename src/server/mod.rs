@@ -70,6 +70,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
     let router = Arc::new(Router { s3, tables, tiers: tier_routes });
     let mut background = JoinSet::new();
+    background.spawn(router.tables.ingest.clone().run_imports(router.tables.clone()));
     background.spawn(collect_garbage(store, settings.grace));
     background.spawn(tiers.clone().run());
     let for_loads = router.tables.ingest.clone();

@@ -172,6 +172,13 @@ impl Directory {
         Ok((Principal { user, origin_key: access_key.into(), session: None }, secret))
     }
 
+    /// A user as they are now, for stored work that acts in their name. It holds no key, so it begins no session.
+    pub async fn standing_principal(&self, name: &str, id: &str) -> Result<Principal> {
+        let user = self.user(name).await?.filter(|user| user.id == id);
+        let user = user.ok_or_else(|| AuthError::NotFound(format!("the user {name}")))?;
+        Ok(Principal { user, origin_key: String::new(), session: None })
+    }
+
     /// Signs in with a key pair given in full, as OAuth's client credentials are.
     pub async fn sign_in(&self, keys: &KeyPair) -> Result<Principal> {
         let (principal, secret) = self.long_lived(&keys.access_key).await?;

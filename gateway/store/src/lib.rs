@@ -5,6 +5,7 @@
 
 mod acl;
 mod aging;
+mod arrivals;
 mod body;
 mod bucket;
 mod change;
@@ -41,6 +42,7 @@ use tokio::sync::watch;
 
 pub use acl::{Grant, Grantee, Permission};
 pub use aging::{Aging, rules};
+pub use arrivals::Arrivals;
 pub use body::{Blocks, BodyStream, BodyWriter, CRC_BYTES, ColdBytes, Content, Placement};
 pub use bucket::{Bucket, BucketRecord};
 pub use checksum::{Algorithm, Checksum, Hasher};
@@ -75,6 +77,7 @@ pub struct Store {
     turns: Turns,
     live_files: OnceLock<Weak<dyn LiveFiles>>,
     events_queued: watch::Sender<()>,
+    followers: arrivals::Followers,
     aging: Aging,
     activity: Activity,
     mounts: OnceLock<Arc<dyn MountedBytes>>,
@@ -97,6 +100,7 @@ impl Store {
             turns: Turns::default(),
             live_files: OnceLock::new(),
             events_queued: watch::Sender::new(()),
+            followers: arrivals::Followers::default(),
             aging: Aging::default(),
             activity: Activity::default(),
             mounts: OnceLock::new(),

@@ -316,6 +316,7 @@ impl Store {
             };
             change.publish(key, &mut object, &write).await?;
             if change.commit(&mut retries, None).await? {
+                self.followers.tell(&bucket.name, key);
                 return Ok(object);
             }
         }

@@ -121,6 +121,7 @@ impl Store {
             let mut change = Change::begin(self, bucket).await?;
             change.publish(key, &mut object, write).await?;
             if change.commit(&mut retries, new_body.as_deref_mut()).await? {
+                self.followers.tell(&bucket.name, key);
                 return Ok(object);
             }
         }

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use nunatak_auth::policy::{Context, Kind as PolicyKind, Policy};
 use nunatak_auth::{Access, Caller, TableGrant};
 use nunatak_catalog::{Catalog, CatalogError, FileRights, Location, Table, TableBucket, TableId, TableName};
+use nunatak_ingest::import::SourceRights;
 use nunatak_meta::record::Versioned;
-use nunatak_store::config::Ownership;
+use nunatak_store::config::{Ownership, Versioning};
 use nunatak_store::{Bucket, KeySource, Object};
 
 use crate::{Call, Error, Kind, Result, TablesFront};
@@ -78,7 +79,7 @@ impl TablesFront {
     }
 
     /// The table bucket's policy and the table's both count: either may allow, and either may deny.
-    fn require(&self, caller: &Caller, actions: &[&str], subject: Subject<'_>) -> Result<()> {
+    pub(crate) fn require(&self, caller: &Caller, actions: &[&str], subject: Subject<'_>) -> Result<()> {
         let mut resource = self.arn(&subject.bucket.owner, &subject.bucket.name);
         if subject.name.is_some() {
             resource += &subject.table.map_or("/table/*".into(), |table| format!("/table/{}", table.id));
@@ -227,6 +228,14 @@ impl Context for ObjectKeys<'_> {
     }
 }
 
+struct ListKeys<'a>(&'a str);
+
+impl Context for ListKeys<'_> {
+    fn values(&self, key: &str) -> Option<Vec<String>> {
+        (key == "s3:prefix").then(|| vec![self.0.into()])
+    }
+}
+
 impl ObjectRights {
     fn may(&self, action: &str, bucket: &Bucket, key: &str, object: Option<&Object>) -> bool {
         let Ok(policy) =
@@ -257,5 +266,24 @@ impl FileRights for ObjectRights {
         ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]
             .iter()
             .all(|action| self.may(action, bucket, &format!("{prefix}*"), None))
+    }
+}
+
+impl SourceRights for ObjectRights {
+    fn may_list(&self, bucket: &Bucket, prefix: &str) -> bool {
+        let policy = bucket.config.policy.as_ref().map(|text| Policy::parse(text, PolicyKind::Resource));
+        let Ok(policy) = policy.transpose() else { return false };
+        self.0.may(&Access {
+            policy: policy.as_ref(),
+            policy_may_allow: self.0.account() == Some(&bucket.owner),
+            keys: &ListKeys(prefix),
+            ..Access::new("s3:ListBucket", &format!("arn:aws:s3:::{}", bucket.name), &bucket.owner)
+        })
+    }
+
+    fn may_delete(&self, bucket: &Bucket, key: &str, object: &Object) -> bool {
+        let has_versions = bucket.config.versioning != Versioning::Never;
+        self.may("s3:DeleteObject", bucket, key, None)
+            && (!has_versions || self.may("s3:DeleteObjectVersion", bucket, key, Some(object)))
     }
 }

@@ -2,6 +2,7 @@
 
 mod dropped;
 mod history;
+mod imports;
 mod rows;
 mod upkeep;
 
@@ -46,6 +47,7 @@ impl Call<'_> {
             }
             ("GET", [name, "rows"]) => ok(&self.front.ingest.running_loads(&destination(self, name).await?)),
             ("POST", [name, "publish"]) => rows::publish(self, &*find(self, WRITE_TABLE, name).await?).await,
+            (_, [name, "imports", rest @ ..]) => Box::pin(imports::route(self, name, rest)).await,
             ("POST", [name, "undrop"]) => dropped::undrop(self, name).await,
             ("POST", [name, "purge"]) => dropped::purge(self, name).await,
             _ => Err(self.unknown_route()),

@@ -30,7 +30,7 @@ pub struct Credential {
 pub struct StorageAccess {
     config: Config,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub storage_credentials: Option<[Credential; 1]>,
+    pub storage_credentials: Option<Vec<Credential>>,
 }
 
 fn own_url(call: &Call<'_>) -> String {
@@ -128,7 +128,7 @@ impl Scope {
         ]);
         Ok(StorageAccess {
             config: config.clone(),
-            storage_credentials: Some([Credential { prefix: self.location.clone(), config }]),
+            storage_credentials: Some(vec![Credential { prefix: self.location.clone(), config }]),
         })
     }
 
@@ -208,7 +208,14 @@ pub async fn for_table(
     bucket: &TableBucket,
     table: &Table,
 ) -> Result<Option<StorageAccess>> {
-    Scope::of(call, bucket, table)?.delegate(call).await
+    let mut access = Scope::of(call, bucket, table)?.delegate(call).await?;
+    // The keys also read imported files, but DuckDB uses keys only under the prefixes that come with them. A
+    // refresh must not name these: Java takes exactly one credential there.
+    if let Some(StorageAccess { config, storage_credentials: Some(credentials) }) = &mut access {
+        let folders = call.front.ingest.source_folders(table).await?;
+        credentials.extend(folders.into_iter().map(|prefix| Credential { prefix, config: config.clone() }));
+    }
+    Ok(access)
 }
 
 pub async fn for_staged(call: &Call<'_>, name: &TableName, location: &str) -> Result<Option<StorageAccess>> {
