@@ -3,6 +3,7 @@
 mod admin;
 mod api;
 mod output;
+mod pull;
 mod table;
 mod tiers;
 
@@ -52,6 +53,9 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Copy tables, with their history, from another catalog
+    #[command(after_help = pull::HELP)]
+    Pull(Box<pull::Arguments>),
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -69,6 +73,7 @@ impl Command {
             Self::Kms { command, output } => command.run(&api, output).await,
             Self::Tiers { output } => tiers::report(&api, output).await,
             Self::Mount { command, output } => command.run(&api, output).await,
+            Self::Pull(arguments) => arguments.run(&api).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }

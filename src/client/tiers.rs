@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::output::{columns, items, text};
 use super::{Api, Output};
 
-fn size(bytes: &Value) -> String {
+pub fn size(bytes: &Value) -> String {
     let bytes = bytes.as_u64().unwrap_or(0);
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];

@@ -3,6 +3,7 @@
 mod admin;
 mod empty_continue;
 mod listener;
+mod pulls;
 mod router;
 mod tiers;
 
@@ -20,6 +21,7 @@ use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
 use nunatak_meta::{Embedded, Env};
+use nunatak_pull::Pulls;
 use nunatak_s3::S3Front;
 use nunatak_store::{LocalDisk, Store};
 use nunatak_tables_http::TablesFront;
@@ -68,7 +70,8 @@ pub async fn run(settings: Settings) -> Result<()> {
         settings: settings.tables,
     });
     let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
-    let router = Arc::new(Router { s3, tables, tiers: tier_routes });
+    let router =
+        Arc::new(Router { pulls: Pulls::new(tables.catalog.clone()), s3, tables, tiers: tier_routes });
     let mut background = JoinSet::new();
     background.spawn(collect_garbage(store, settings.grace));
     background.spawn(tiers.clone().run());

@@ -173,7 +173,9 @@ impl Catalog {
                 Err(MetaError::Conflict) => {}
                 version => {
                     self.agenda.add(id, due);
-                    pause.into_iter().for_each(|pause| tracing::info!(table = %name, "{}", pause.reason()));
+                    if let Some(pause) = table.maintenance.pause {
+                        tracing::info!(table = %name, "{}", pause.reason());
+                    }
                     return Ok(Versioned { record: table, version: version? });
                 }
             }

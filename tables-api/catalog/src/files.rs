@@ -280,7 +280,8 @@ impl Files {
     }
 }
 
-fn gunzip(bytes: Bytes) -> Result<Bytes> {
+/// The JSON of a metadata file, which may be compressed.
+pub fn gunzip(bytes: Bytes) -> Result<Bytes> {
     if !bytes.starts_with(&[0x1f, 0x8b]) {
         return Ok(bytes);
     }

@@ -41,7 +41,7 @@ pub use commit::{Change, Swap, Turn};
 pub use create::Origin;
 pub use dropped::Dropped;
 pub use error::{CatalogError, Result};
-pub use files::{Files, StoredFile};
+pub use files::{Files, StoredFile, gunzip};
 pub use guard::{FileRights, Unrestricted, delete_target};
 pub use jobs::{Job, JobOutcome, JobReport, Jobs, Removed, Unerased};
 pub use location::Location;

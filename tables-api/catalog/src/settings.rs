@@ -21,6 +21,8 @@ pub enum Pause {
     Requested,
     /// The jobs that delete files, of a table that came with a history.
     Registered,
+    /// Every job, of a copy that is kept in step with its source.
+    Following,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,9 +48,8 @@ impl MaintenanceSettings {
         };
         match (self.pause, job) {
             _ if !is_enabled => JobState::Disabled,
-            (Some(pause @ Pause::Requested), _) | (Some(pause), Job::Expiry | Job::Orphans) => {
-                JobState::Paused(pause.reason())
-            }
+            (Some(pause @ (Pause::Requested | Pause::Following)), _)
+            | (Some(pause), Job::Expiry | Job::Orphans) => JobState::Paused(pause.reason()),
             _ => JobState::Enabled,
         }
     }
@@ -58,6 +59,10 @@ impl Pause {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Requested => "maintenance is paused until `nunatak table resume`",
+            Self::Following => {
+                "the table follows the one that it was pulled from, so maintenance is paused until \
+                 `nunatak table resume`"
+            }
             Self::Registered => {
                 "the table was registered with an existing history, so snapshot expiry and orphan removal are \
                  paused until `nunatak table resume`"

@@ -39,7 +39,7 @@ impl Codec {
 }
 
 pub(crate) struct Container {
-    header: Vec<(Bytes, Bytes)>,
+    pub(super) header: Vec<(Bytes, Bytes)>,
     schema: Type,
     codec: Codec,
     sync: [u8; 16],

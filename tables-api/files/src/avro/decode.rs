@@ -60,6 +60,13 @@ impl Decoder {
         Ok(self.data.slice(start..self.position))
     }
 
+    /// Also gives the bytes that `read` went through.
+    pub(super) fn capture<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Bytes)> {
+        let start = self.position;
+        let value = read(self)?;
+        Ok((value, self.data.slice(start..self.position)))
+    }
+
     pub fn take_array<const N: usize>(&mut self) -> Result<[u8; N]> {
         <[u8; N]>::try_from(self.take(N)?).map_err(|_| truncated())
     }

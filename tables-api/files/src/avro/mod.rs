@@ -6,6 +6,7 @@
 
 mod container;
 mod decode;
+mod edit;
 mod encode;
 mod schema;
 mod stream;
@@ -14,6 +15,7 @@ mod tests;
 
 pub(crate) use container::{Container, write_container};
 pub(crate) use decode::Decoder;
+pub(crate) use edit::{Datum, edit_records};
 pub(crate) use encode::Encoder;
 pub(crate) use schema::{KnownIds, Type};
 pub(crate) use stream::BlockStream;

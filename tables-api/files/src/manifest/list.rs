@@ -6,7 +6,7 @@ use super::{FieldSummary, ManifestContent, ManifestFile, check_version, fields, 
 use crate::avro::{Container, Decoder, Encoder, KnownIds, Type, write_container};
 use crate::error::{Result, malformed, unsupported};
 
-const KNOWN_IDS: KnownIds = &[
+pub(super) const KNOWN_IDS: KnownIds = &[
     ("manifest_path", 500),
     ("manifest_length", 501),
     ("partition_spec_id", 502),

@@ -7,6 +7,7 @@ mod fields;
 mod list;
 mod partition;
 mod read;
+mod relocate;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -18,6 +19,7 @@ use crate::error::{Result, malformed, unsupported};
 pub use list::{ListHeader, read_manifest_list, write_manifest_list};
 pub use partition::normalize_partitions;
 pub use read::read_manifest;
+pub use relocate::{relocate_manifest, relocate_manifest_list};
 pub use write::{ManifestHeader, write_manifest};
 
 /// The reserved ids of a position delete file's columns.

@@ -9,7 +9,7 @@ use super::{
 use crate::avro::{Container, Decoder, KnownIds, Type};
 use crate::error::{Result, malformed, unsupported};
 
-const KNOWN_IDS: KnownIds = &[
+pub(super) const KNOWN_IDS: KnownIds = &[
     ("status", 0),
     ("snapshot_id", 1),
     ("data_file", 2),

@@ -19,16 +19,20 @@ const MAX_VECTOR_BYTES: u64 = 256 << 20;
 /// A table slot and an allocation, beyond the key itself.
 const BYTES_PER_KEY: usize = 64;
 
+pub(super) fn position_fields() -> [Arc<NestedField>; 2] {
+    let field = |id, name, primitive| Arc::new(NestedField::required(id, name, Type::Primitive(primitive)));
+    [
+        field(DELETED_PATH_ID, "file_path", PrimitiveType::String),
+        field(DELETED_POSITION_ID, "pos", PrimitiveType::Long),
+    ]
+}
+
 /// The positions in a position delete file, by data file, for those that are `wanted`.
 pub fn read_position_deletes(
     file: &SourceFile,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<HashMap<String, Positions>> {
-    let field = |id, name, primitive| Arc::new(NestedField::required(id, name, Type::Primitive(primitive)));
-    let fields = [
-        field(DELETED_PATH_ID, "file_path", PrimitiveType::String),
-        field(DELETED_POSITION_ID, "pos", PrimitiveType::Long),
-    ];
+    let fields = position_fields();
     let selection = Selection::of_fields(&fields, &[DELETED_PATH_ID, DELETED_POSITION_ID], &BTreeMap::new())?;
     let mut found = HashMap::<String, Positions>::new();
     selection.visit(file, |_, columns| {

@@ -1,0 +1,1 @@
+"""`nunatak pull`, against a second Nunatak."""
