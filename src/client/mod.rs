@@ -5,6 +5,7 @@ mod api;
 mod import;
 mod ingest;
 mod output;
+mod pull;
 mod table;
 mod tiers;
 
@@ -66,6 +67,9 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Copy tables, with their history, from another catalog
+    #[command(after_help = pull::HELP)]
+    Pull(Box<pull::Arguments>),
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -85,6 +89,7 @@ impl Command {
             Self::Kms { command, output } => command.run(&api, output).await,
             Self::Tiers { output } => tiers::report(&api, output).await,
             Self::Mount { command, output } => command.run(&api, output).await,
+            Self::Pull(arguments) => arguments.run(&api).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }
