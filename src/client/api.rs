@@ -49,15 +49,18 @@ impl Api {
     }
 
     pub async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
+        self.call_with_bytes(method, path, body.map(|body| body.to_string()).unwrap_or_default().into()).await
+    }
+
+    pub async fn call_with_bytes(&self, method: Method, path: &[&str], body: Vec<u8>) -> Result<Value> {
         let path: Vec<_> =
             path.iter().map(|segment| utf8_percent_encode(segment, ESCAPED).to_string()).collect();
         let url = self.address(&format!("v1/{}", path.join("/")))?;
-        let body = body.map(|body| body.to_string()).unwrap_or_default();
         let (mut request, ()) =
             http::Request::builder().method(&method).uri(url.as_str()).body(())?.into_parts();
         let KeyPair { access_key, secret_key } = &keys()?;
         let signer = Signer { access_key, secret_key, token: None, region: "us-east-1", service: "nunatak" };
-        signer.sign(&mut request, Some(body.as_bytes()), Env::system().now())?;
+        signer.sign(&mut request, Some(body.as_slice()), Env::system().now())?;
         self.send(self.client.request(method, url).headers(request.headers).body(body)).await
     }
 

@@ -3,6 +3,7 @@
 mod admin;
 mod api;
 mod output;
+mod plugin;
 mod table;
 mod tiers;
 
@@ -19,6 +20,14 @@ pub enum Command {
     Table {
         #[command(subcommand)]
         command: table::Command,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Manage the WebAssembly transforms that tables can be partitioned by
+    #[command(after_help = "Example:\n  nunatak plugin list")]
+    Plugin {
+        #[command(subcommand)]
+        command: plugin::Command,
         #[command(flatten)]
         output: Output,
     },
@@ -65,6 +74,7 @@ impl Command {
         let api = Api::from_environment()?;
         match self {
             Self::Table { command, output } => command.run(&api, output).await,
+            Self::Plugin { command, output } => command.run(&api, output).await,
             Self::User { command, output } => command.run(&api, output).await,
             Self::Kms { command, output } => command.run(&api, output).await,
             Self::Tiers { output } => tiers::report(&api, output).await,

@@ -2,6 +2,7 @@
 
 use nunatak_auth::{Access, KeyPair, NewUser, User, canonical_id};
 
+use nunatak_plugins::Plugins;
 use nunatak_store::DeleteRequest;
 use nunatak_tables_http::{Call, Error, Request, Response, Result, TablesFront, json_response};
 use serde::Deserialize;
@@ -9,7 +10,12 @@ use serde_json::{Value, json};
 
 use super::tiers::TierRoutes;
 
-pub async fn handle(front: &TablesFront, tiers: &TierRoutes, request: Request) -> Result<Response> {
+pub async fn handle(
+    front: &TablesFront,
+    tiers: &TierRoutes,
+    plugins: &Plugins,
+    request: Request,
+) -> Result<Response> {
     if !request.parts.uri.path().starts_with("/_nunatak/v1/") {
         return Err(Error::not_implemented(request.parts.uri.path()));
     }
@@ -17,12 +23,12 @@ pub async fn handle(front: &TablesFront, tiers: &TierRoutes, request: Request) -
     let segments = call.segments(2)?;
     match &segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["tables", rest @ ..] => call.route_tables(rest).await,
-        path => Ok(json_response(200, &administer(&call, tiers, path).await?)),
+        path => Ok(json_response(200, &administer(&call, tiers, plugins, path).await?)),
     }
 }
 
 /// These routes change who can do what, so they belong to the root account and have one action.
-async fn administer(call: &Call<'_>, tiers: &TierRoutes, path: &[&str]) -> Result<Value> {
+async fn administer(call: &Call<'_>, tiers: &TierRoutes, plugins: &Plugins, path: &[&str]) -> Result<Value> {
     let (directory, store) = (&call.front.directory, call.front.catalog.store());
     call.caller.require(&Access::new("nunatak:Administer", "*", directory.root_account()))?;
     Ok(match (call.parts.method.as_str(), path) {
@@ -48,6 +54,7 @@ async fn administer(call: &Call<'_>, tiers: &TierRoutes, path: &[&str]) -> Resul
         }
         ("PUT", ["kms", name]) => store.add_kms_key(name).await.map(|()| describe_key(call, name))?,
         ("POST", ["force-delete"]) => force_delete(call).await?,
+        (_, ["plugins", rest @ ..]) => super::plugins::handle(plugins, call, rest).await?,
         (_, ["tiers" | "mounts", ..]) => tiers.handle(call, path).await?,
         _ => return Err(call.unknown_route()),
     })

@@ -3,6 +3,7 @@
 mod admin;
 mod empty_continue;
 mod listener;
+mod plugins;
 mod router;
 mod tiers;
 
@@ -20,6 +21,7 @@ use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
 use nunatak_meta::{Embedded, Env};
+use nunatak_plugins::Plugins;
 use nunatak_s3::S3Front;
 use nunatak_store::{LocalDisk, Store};
 use nunatak_tables_http::TablesFront;
@@ -47,6 +49,8 @@ pub async fn run(settings: Settings) -> Result<()> {
     let index = Arc::new(index.context("cannot open the object index")?);
     let pointers =
         SledEngine::open(&folder.catalog()).and_then(Embedded::start).context("cannot open the catalog")?;
+    let pointers = Arc::new(pointers);
+    let plugins = Arc::new(Plugins::new(pointers.clone(), env.clone()));
     let directory =
         Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
     let mount_key = master_key.derive(b"mounts");
@@ -54,7 +58,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let store = Arc::new(store.with_aging(settings.aging));
     let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
     let tier_routes = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers: tiers.clone() };
-    let catalog = Catalog::open(Arc::new(pointers), store.clone(), settings.catalog).await?;
+    let catalog = Catalog::open(pointers, store.clone(), settings.catalog).await?;
     let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance));
 
     let url = public_url(listener.address()?, settings.tls.is_some());
@@ -68,7 +72,7 @@ pub async fn run(settings: Settings) -> Result<()> {
         settings: settings.tables,
     });
     let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
-    let router = Arc::new(Router { s3, tables, tiers: tier_routes });
+    let router = Arc::new(Router { s3, tables, tiers: tier_routes, plugins });
     let mut background = JoinSet::new();
     background.spawn(collect_garbage(store, settings.grace));
     background.spawn(tiers.clone().run());

@@ -9,6 +9,7 @@ use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
 use nunatak_auth::{Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
 use nunatak_catalog::CatalogError;
+use nunatak_plugins::Plugins;
 use nunatak_s3::{Body, S3Front, TableFolders, Touch};
 use nunatak_store::{KeySource, StoreError};
 use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront, json_response};
@@ -23,6 +24,7 @@ pub struct Router {
     pub s3: S3Front,
     pub tables: Arc<TablesFront>,
     pub tiers: TierRoutes,
+    pub plugins: Arc<Plugins>,
 }
 
 /// Lets S3 ask the catalog, which it does not know.
@@ -159,7 +161,7 @@ impl Router {
             Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
                 json_response(200, &json!({ "status": "ok" }))
             }
-            Api::Own => admin::handle(&self.tables, &self.tiers, request)
+            Api::Own => admin::handle(&self.tables, &self.tiers, &self.plugins, request)
                 .await
                 .unwrap_or_else(|error| error.to_rest()),
             Api::Unknown => {

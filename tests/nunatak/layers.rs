@@ -14,7 +14,7 @@ const LAYERS: [(&str, &str); 15] = [
     ("files", ""),
     ("table-metadata", ""),
     ("catalog", "meta store files table-metadata"),
-    ("plugins", "meta"),
+    ("plugins", "meta transform"),
     ("maintenance", "meta store files catalog scan plugins"),
     ("formats", "files table-metadata"),
     ("ingest", "meta store files catalog scan formats maintenance"),

@@ -1,0 +1,1 @@
+"""WebAssembly transforms: the host, the registry and the bundled ones."""
