@@ -49,8 +49,11 @@ impl Api {
     }
 
     pub async fn call(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Value> {
-        let body = body.map(|body| body.to_string()).unwrap_or_default();
-        self.send(self.signed(method, path, &[], Some(body.as_bytes()))?.body(body)).await
+        self.call_with_bytes(method, path, body.map(|body| body.to_string()).unwrap_or_default().into()).await
+    }
+
+    pub async fn call_with_bytes(&self, method: Method, path: &[&str], body: Vec<u8>) -> Result<Value> {
+        self.send(self.signed(method, path, &[], Some(&body))?.body(body)).await
     }
 
     /// Without `body`, the signature does not cover the one that is sent.

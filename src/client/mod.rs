@@ -6,6 +6,7 @@ mod import;
 mod ingest;
 mod output;
 mod pull;
+mod plugin;
 mod table;
 mod tiers;
 
@@ -37,6 +38,14 @@ pub enum Command {
     /// Register existing Parquet, ORC and Avro files in a table, without copying them
     #[command(after_help = "Example:\n  nunatak import s3://raw/orders/ lake.sales.orders --watch")]
     Import(import::Command),
+    /// Manage the WebAssembly transforms that tables can be partitioned by
+    #[command(after_help = "Example:\n  nunatak plugin list")]
+    Plugin {
+        #[command(subcommand)]
+        command: plugin::Command,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Manage users and their keys
     #[command(after_help = "Example:\n  nunatak user add ana --policy read-only.json")]
     User {
@@ -85,6 +94,7 @@ impl Command {
             Self::Table { command, output } => command.run(&api, output).await,
             Self::Ingest { command, output } => command.run(&api, output).await,
             Self::Import(command) => command.run(&api).await,
+            Self::Plugin { command, output } => command.run(&api, output).await,
             Self::User { command, output } => command.run(&api, output).await,
             Self::Kms { command, output } => command.run(&api, output).await,
             Self::Tiers { output } => tiers::report(&api, output).await,

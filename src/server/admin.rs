@@ -2,20 +2,15 @@
 
 use nunatak_auth::{Access, KeyPair, NewUser, User, canonical_id};
 
-use nunatak_pull::Pulls;
 use nunatak_store::DeleteRequest;
-use nunatak_tables_http::{Call, Error, Request, Response, Result, TablesFront, json_response};
+use nunatak_tables_http::{Call, Error, Request, Response, Result, json_response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tiers::TierRoutes;
+use super::router::Router;
 
-pub async fn handle(
-    front: &TablesFront,
-    tiers: &TierRoutes,
-    pulls: &Pulls,
-    request: Request,
-) -> Result<Response> {
+pub async fn handle(router: &Router, request: Request) -> Result<Response> {
+    let front = &router.tables;
     if !request.parts.uri.path().starts_with("/_nunatak/v1/") {
         return Err(Error::not_implemented(request.parts.uri.path()));
     }
@@ -26,12 +21,13 @@ pub async fn handle(
     let segments = call.segments(2)?;
     match &segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["tables", rest @ ..] => call.route_tables(rest).await,
-        path => Ok(json_response(200, &administer(&call, tiers, pulls, path).await?)),
+        path => Ok(json_response(200, &administer(&call, router, path).await?)),
     }
 }
 
 /// These routes change who can do what, so they belong to the root account and have one action.
-async fn administer(call: &Call<'_>, tiers: &TierRoutes, pulls: &Pulls, path: &[&str]) -> Result<Value> {
+async fn administer(call: &Call<'_>, router: &Router, path: &[&str]) -> Result<Value> {
+    let Router { tiers, pulls, plugins, .. } = router;
     let (directory, store) = (&call.front.directory, call.front.catalog.store());
     call.caller.require(&Access::new("nunatak:Administer", "*", directory.root_account()))?;
     Ok(match (call.parts.method.as_str(), path) {
@@ -57,6 +53,7 @@ async fn administer(call: &Call<'_>, tiers: &TierRoutes, pulls: &Pulls, path: &[
         }
         ("PUT", ["kms", name]) => store.add_kms_key(name).await.map(|()| describe_key(call, name))?,
         ("POST", ["force-delete"]) => force_delete(call).await?,
+        (_, ["plugins", rest @ ..]) => super::plugins::handle(plugins, call, rest).await?,
         (_, ["tiers" | "mounts", ..]) => tiers.handle(call, path).await?,
         (_, ["pulls", rest @ ..]) => super::pulls::handle(call, pulls, rest).await?,
         _ => return Err(call.unknown_route()),

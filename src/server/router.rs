@@ -10,6 +10,7 @@ use hyper::body::Incoming;
 use nunatak_auth::{Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
 use nunatak_catalog::CatalogError;
 use nunatak_pull::Pulls;
+use nunatak_plugins::Plugins;
 use nunatak_s3::{Body, S3Front, TableFolders, Touch};
 use nunatak_store::{KeySource, StoreError};
 use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront, json_response};
@@ -25,6 +26,7 @@ pub struct Router {
     pub tables: Arc<TablesFront>,
     pub tiers: TierRoutes,
     pub pulls: Pulls,
+    pub plugins: Arc<Plugins>,
 }
 
 /// Lets S3 ask the catalog, which it does not know.
@@ -161,7 +163,7 @@ impl Router {
             Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
                 json_response(200, &json!({ "status": "ok" }))
             }
-            Api::Own => admin::handle(&self.tables, &self.tiers, &self.pulls, request)
+            Api::Own => admin::handle(&self, request)
                 .await
                 .unwrap_or_else(|error| error.to_rest()),
             Api::Unknown => {
