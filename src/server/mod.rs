@@ -55,7 +55,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
     let tier_routes = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers: tiers.clone() };
     let catalog = Catalog::open(Arc::new(pointers), store.clone(), settings.catalog).await?;
-    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance));
+    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance, plugins.clone()));
 
     let url = public_url(listener.address()?, settings.tls.is_some());
     let banner =

@@ -57,6 +57,20 @@ pub enum Command {
         #[arg(long, requires = "name", conflicts_with_all = ["snapshot", "keep"])]
         remove: bool,
     },
+    /// Split and sort a table's files by a key that a plugin computes, and serve TABLE__keyed
+    #[command(
+        after_help = "Example:\n  nunatak table partition-by lake.geo.points \"cell = geohash(lat, lon, 4)\""
+    )]
+    PartitionBy {
+        /// bucket.namespace.table
+        table: String,
+        /// NAME = FUNCTION(ARGUMENTS)
+        #[arg(required_unless_present = "remove")]
+        key: Option<String>,
+        /// Stop keying the table instead
+        #[arg(long, conflicts_with = "key")]
+        remove: bool,
+    },
     /// Run a table's maintenance jobs now, and wait for them
     #[command(after_help = "Example:\n  nunatak table maintain lake.sales.orders")]
     Maintain {
@@ -159,6 +173,13 @@ impl Command {
                     seconds.context("--keep is at most 136 years; leave it out to keep a tag for ever")?;
                 let body = json!({ "name": name, "snapshot_id": snapshot, "keep_seconds": seconds });
                 output.print(&post(api, &table, "tags", body).await?, text::tag)
+            }
+            Self::PartitionBy { table, key, .. } => {
+                let reply = match key {
+                    Some(key) => post(api, &table, "partition-by", json!({ "key": key })).await?,
+                    None => api.call(Method::DELETE, &["tables", &table, "partition-by"], None).await?,
+                };
+                output.print(&reply, text::partition_by)
             }
             Self::Maintain { table, dry_run } => {
                 let reply = with_progress(api, &table, "maintain", json!({ "dry_run": dry_run })).await?;

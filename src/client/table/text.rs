@@ -41,8 +41,43 @@ pub fn show(table: &Value) -> String {
     );
     let reasons = items(&table["health"]["reasons"]).map(text).chain(running(&table["running"]));
     let health = reasons.fold(verdict, |all, reason| all + "\n  " + &reason);
-    [fields(table, &facts), columns(items(&table["schema"]).map(column)), jobs(&table["jobs"]), health]
-        .join("\n\n")
+    let mut parts = vec![fields(table, &facts), columns(items(&table["schema"]).map(column))];
+    parts.extend(table["keying"].is_object().then(|| keying(&table["keying"])));
+    parts.extend([jobs(&table["jobs"]), health]);
+    parts.join("\n\n")
+}
+
+fn keying(keying: &Value) -> String {
+    let (pin, companion) = (&keying["pin"], &keying["companion"]);
+    let plugin = if pin.is_null() {
+        "not pinned".into()
+    } else {
+        format!("{} {}", text(&pin["function"]), text(&pin["sha256"]))
+    };
+    let served = if companion.is_null() {
+        "not served".into()
+    } else {
+        let lag = if companion["is_current"] == true { "" } else { ", behind the table" };
+        format!("{} at snapshot {}{lag}", text(&companion["table"]), text(&companion["source_snapshot_id"]))
+    };
+    columns([
+        ["partition by".into(), text(&keying["partition_by"])],
+        ["plugin".into(), plugin],
+        ["unkeyed files".into(), text(&keying["unkeyed_files"])],
+        ["companion".into(), served],
+    ])
+}
+
+pub fn partition_by(reply: &Value) -> String {
+    let (table, pin) = (text(&reply["table"]), &reply["pin"]);
+    if pin.is_null() {
+        return format!("{table} has no key");
+    }
+    format!(
+        "{table} is keyed by {}\n{} follows its compaction; `nunatak table maintain` runs that now",
+        text(&pin["request"]),
+        text(&reply["companion"])
+    )
 }
 
 pub fn history(snapshots: &Value) -> String {

@@ -25,7 +25,7 @@ pub struct Change {
     /// Queued in the same commit as the pointer.
     pub cleanup: Cleanup,
     pub rights: Arc<dyn FileRights>,
-    /// Empties the metadata log, so that the files in it can go.
+    /// Empties the metadata log and withdraws the companion, so that their files can go.
     pub forgets_earlier_metadata: bool,
 }
 

@@ -146,6 +146,8 @@ impl Catalog {
                 encryption: None,
                 storage_class: None,
                 glue: Default::default(),
+                keying: Default::default(),
+                is_companion: false,
             };
             edit(&mut table);
             // As in S3 Tables, a table keeps the default that its bucket had when it was made.

@@ -42,7 +42,7 @@ impl Draft {
         })
     }
 
-    fn pin(&self) -> Pin {
+    pub fn pin(&self) -> Pin {
         Pin { table: self.table.id.into_bytes(), base: Some(self.table.version) }
     }
 }
@@ -81,7 +81,9 @@ impl Catalog {
         let merged = self.merge(draft, current, change).await?;
         let Change { requirements, updates, cleanup, rights, .. } = merged.as_ref().unwrap_or(change);
         let base = Some((&*current.metadata, &*current.metadata_location));
-        let forgets = change.forgets_earlier_metadata && !current.metadata.metadata_log.is_empty();
+        let has_earlier =
+            !current.metadata.metadata_log.is_empty() || current.table.keying.companion.is_some();
+        let forgets = change.forgets_earlier_metadata && has_earlier;
         let next = metadata::commit(base, requirements, updates, self.env.now())?;
         let Some(mut next) = next.or_else(|| forgets.then(|| TableMetadata::clone(&current.metadata))) else {
             return Ok(());
@@ -94,6 +96,7 @@ impl Catalog {
             next.metadata_log.clear();
         }
         self.advance(draft, Arc::new(next), &**rights).await?;
+        draft.table.record.keying.companion.take_if(|_| change.forgets_earlier_metadata);
         draft.table.record.has_row_changes |=
             updates.iter().filter_map(|update| update.added_snapshot()).any(changes_rows);
         draft.cleanup.extend(cleanup.clone());
@@ -139,6 +142,7 @@ impl Catalog {
         draft.named.extend(self.newly_named(current.as_ref(), &next, rights).await?);
         if let Some(Loaded { metadata: before, .. }) = &current {
             note_branches(&mut draft.table.record.branch_writes, before, &next, self.env.now());
+            draft.table.record.keying.follow(before, &next);
             let is_new = |snapshot: &&Arc<Snapshot>| before.snapshot(snapshot.snapshot_id).is_none();
             if next.snapshots.last().filter(|snapshot| changes_rows(snapshot)).filter(is_new).is_some() {
                 self.activity.note_row_change(&draft.table.location);
@@ -185,6 +189,10 @@ impl Catalog {
     async fn prepare(&self, draft: &mut Draft) -> Result<Txn> {
         let (id, mut txn) = (draft.table.id, std::mem::take(&mut draft.relocation));
         txn.expect(keys::pointer(id), Some(draft.table.version));
+        if let Some(base) = draft.base.as_ref().filter(|base| base.table.keying != draft.table.keying) {
+            self.move_companion(&mut txn, &base.table, &draft.table);
+            txn.put(keys::pointer(id), record::encode(&draft.table.record));
+        }
         let Some(next) = draft.next.clone() else { return Ok(txn) };
         let named = std::mem::take(&mut draft.named);
         let path = self.secure(draft.pin(), &draft.table, &next, draft.file.as_ref(), named).await?;

@@ -43,7 +43,10 @@ impl Catalog {
             let mut txn = self.txn();
             txn.expect(keys::pointer(id), Some(version)).delete(keys::pointer(id));
             txn.delete(keys::table_name(&table.name)).delete(keys::jobs(id)).delete(keys::job_history(id));
-            let dropped = Dropped { table, purge, time: self.env.now(), is_condemned: false };
+            let mut last = table.clone();
+            last.keying.companion = None;
+            self.move_companion(&mut txn, &table, &last);
+            let dropped = Dropped { table: last, purge, time: self.env.now(), is_condemned: false };
             if !dropped.keeps_location() {
                 txn.delete(keys::claim(&Location::parse(&dropped.table.location)?));
             }

@@ -82,6 +82,16 @@ pub struct Jobs {
     pub expired_by: Option<(i32, u32)>,
     /// Files outside the table's location that an erasure could not delete. The next one looks at them again.
     pub unerased: Vec<Unerased>,
+    pub key_failure: Option<KeyFailure>,
+}
+
+/// The last time that a table's plugin failed on its rows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KeyFailure {
+    /// That of the pin.
+    pub mark: String,
+    pub time: Millis,
+    pub cause: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

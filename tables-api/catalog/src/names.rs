@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::companion::SUFFIX;
 use crate::{CatalogError, Result};
 
 const MAX_NAME_BYTES: usize = 255;
@@ -23,6 +24,11 @@ impl TableName {
     }
 
     pub fn validate(&self) -> Result<()> {
+        if self.name.to_ascii_lowercase().ends_with(SUFFIX) {
+            return Err(CatalogError::Invalid(format!(
+                "names that end in {SUFFIX} are reserved for the companions of keyed tables"
+            )));
+        }
         validate_namespace(&self.namespace).and(validate_name(&self.name))
     }
 }

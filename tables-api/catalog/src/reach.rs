@@ -1,4 +1,5 @@
-//! Which files a table can reach: from every snapshot in its metadata, its metadata log and its statistics.
+//! Which files a table can reach: from every snapshot in its metadata, its metadata log, its statistics and its
+//! companion.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
@@ -6,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::{Catalog, Loaded, Location, Result, TableId};
+use crate::{Catalog, Companion, Loaded, Location, Result, TableId};
 
 const CACHED_TABLES: usize = 32;
 
@@ -28,6 +29,8 @@ pub struct Reach {
     snapshot_files: HashSet<u64>,
     read_lists: HashSet<String>,
     read_manifests: HashSet<String>,
+    companion_location: Option<String>,
+    companion_files: HashSet<u64>,
 }
 
 impl Reach {
@@ -37,7 +40,9 @@ impl Reach {
 
     pub fn contains(&self, file: &Location) -> bool {
         let hash = self.hash(file);
-        self.snapshot_files.contains(&hash) || self.side_files.contains(&hash)
+        [&self.snapshot_files, &self.side_files, &self.companion_files]
+            .iter()
+            .any(|files| files.contains(&hash))
     }
 
     fn add(&mut self, path: &str) {
@@ -63,11 +68,37 @@ impl Catalog {
             .0
             .get_or_insert_with(&loaded.table.id, || Ok::<_, crate::CatalogError>(Arc::default()))?;
         let mut cached = slot.lock_owned().await;
-        if cached.metadata_location == loaded.metadata_location {
-            return Ok(cached);
+        if cached.metadata_location != loaded.metadata_location {
+            // Taken out, so that a failure or a cancellation leaves nothing half-built behind.
+            *cached = self.extend_reach(std::mem::take(&mut *cached), loaded).await?;
         }
-        // Taken out, so that a failure or a cancellation leaves nothing half-built behind.
-        let mut reach = std::mem::take(&mut *cached);
+        let companion = loaded.table.keying.companion.as_ref();
+        let location = companion.map(|companion| companion.metadata_location.clone());
+        if cached.companion_location != location {
+            let files = match companion {
+                Some(companion) => self.companion_files(&cached, companion).await?,
+                None => HashSet::new(),
+            };
+            (cached.companion_location, cached.companion_files) = (location, files);
+        }
+        Ok(cached)
+    }
+
+    async fn companion_files(&self, reach: &Reach, companion: &Companion) -> Result<HashSet<u64>> {
+        let hash = |path: &str| Location::parse(path).ok().map(|file| reach.hash(&file));
+        let mut files: HashSet<_> = hash(&companion.metadata_location).into_iter().collect();
+        let Some(list) = &companion.manifest_list else { return Ok(files) };
+        files.extend(hash(list));
+        for manifest in self.files.list_at(list).await? {
+            files.extend(hash(&manifest.path));
+            files.extend(
+                self.files.entries(&manifest).await?.iter().filter_map(|entry| hash(&entry.file.path)),
+            );
+        }
+        Ok(files)
+    }
+
+    async fn extend_reach(&self, mut reach: Reach, loaded: &Loaded) -> Result<Reach> {
         let snapshots = &loaded.metadata.snapshots;
         let lists: HashSet<_> = snapshots.iter().map(|snapshot| snapshot.manifest_list.as_ref()).collect();
         let only_grew =
@@ -97,7 +128,6 @@ impl Catalog {
         reach.side_files =
             loaded.side_files().filter_map(|path| Some(reach.hash(&Location::parse(path).ok()?))).collect();
         reach.metadata_location.clone_from(&loaded.metadata_location);
-        *cached = reach;
-        Ok(cached)
+        Ok(reach)
     }
 }

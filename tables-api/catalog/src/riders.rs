@@ -8,6 +8,8 @@ use crate::{Catalog, Result, TableId, keys};
 #[derive(Debug, Clone, Copy)]
 #[repr(u8)]
 pub enum Space {
+    /// The versions of a keyed table's companion that are no longer served.
+    Companions = b'c',
     /// Which source files a table has taken or rejected.
     Imports = b'i',
     Watches = b'w',

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::create::Claim;
 use crate::{
-    BranchWrite, Catalog, CatalogError, Location, MaintenanceSettings, Page, Result, TableName, keys,
+    BranchWrite, Catalog, CatalogError, Keying, Location, MaintenanceSettings, Page, Result, TableName, keys,
 };
 
 /// Never reused, and kept through renames.
@@ -52,6 +52,11 @@ pub struct Table {
     /// What Glue clients said about the table beyond its metadata location.
     #[serde(default)]
     pub glue: serde_json::Map<String, serde_json::Value>,
+    #[serde(default)]
+    pub keying: Keying,
+    /// The record stands for the read-only companion of the table that has its id.
+    #[serde(skip)]
+    pub is_companion: bool,
 }
 
 impl Table {
@@ -102,8 +107,9 @@ impl Catalog {
         found.filter(|table| table.name == *name).ok_or_else(|| CatalogError::NoSuchTable(name.local()))
     }
 
-    /// The same table as it is now.
+    /// The same table as it is now. Every change starts here, so none reaches a base through its companion.
     pub async fn current(&self, table: &Table) -> Result<Versioned<Table>> {
+        table.refuse_if_companion()?;
         self.table_by_id(table.id).await?.ok_or_else(|| CatalogError::NoSuchTable(table.name.local()))
     }
 
@@ -127,7 +133,8 @@ impl Catalog {
         }
     }
 
-    /// The tables or views of a namespace, or of a whole bucket, whose names start with `prefix`.
+    /// The tables or views of a namespace, or of a whole bucket, whose names start with `prefix`. A companion is
+    /// listed with the id of its base.
     pub async fn list(
         &self,
         kind: Kind,
@@ -207,7 +214,8 @@ impl Catalog {
             let mut txn = self.txn();
             self.move_name(&mut txn, now.id, &now.name, to, Kind::Table).await?;
             let renamed =
-                Table { name: to.clone(), token: self.new_token(), modified: self.env.now(), ..now };
+                Table { name: to.clone(), token: self.new_token(), modified: self.env.now(), ..now.clone() };
+            self.move_companion(&mut txn, &now, &renamed);
             txn.expect(keys::pointer(table.id), Some(version))
                 .put(keys::pointer(table.id), record::encode(&renamed));
             if retries.commit(txn).await? {

@@ -8,6 +8,9 @@ pub enum FileError {
     /// The input may be valid, but it passes a limit or can't be handled without loss.
     #[error("unsupported: {0}")]
     Unsupported(String),
+    /// The rows are sound, but their key could not be computed. They can still be written without it.
+    #[error("{0}")]
+    Key(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -18,6 +21,7 @@ impl FileError {
         match self {
             Self::Malformed(cause) => Self::Malformed(format!("{part}: {cause}")),
             Self::Unsupported(cause) => Self::Unsupported(format!("{part}: {cause}")),
+            Self::Key(cause) => Self::Key(format!("{part}: {cause}")),
             Self::Io(error) => Self::Io(std::io::Error::other(format!("{part}: {error}"))),
         }
     }

@@ -147,7 +147,20 @@ impl Call<'_> {
             let (bucket, table, caller) = (&subject.bucket.name, subject.name, self.principal.arn());
             tracing::info!(target: "nunatak::requests", bucket, table, caller, ?actions, "table bucket request");
         }
-        self.front.require(&self.caller, actions, subject)
+        let Some(companion) = subject.table.filter(|table| table.is_companion) else {
+            return self.front.require(&self.caller, actions, subject);
+        };
+        // A companion is judged as its base is, and then only read.
+        let base = companion.name.of_base();
+        self.front.require(
+            &self.caller,
+            actions,
+            Subject { name: base.as_ref().map(|base| &*base.name), ..subject },
+        )?;
+        if actions.iter().all(|action| action.starts_with("Get") || action.starts_with("List")) {
+            return Ok(());
+        }
+        Ok(companion.refuse_if_companion()?)
     }
 
     /// No resource policy can lock its owner's root out of changing it.
@@ -202,7 +215,7 @@ impl Call<'_> {
         bucket: &TableBucket,
         name: &TableName,
     ) -> Result<Versioned<Table>> {
-        let found = self.catalog().table(name).await;
+        let found = self.catalog().table_or_companion(name).await;
         match &found {
             Ok(table) => self.require_on_table(actions, bucket, name, Some(table))?,
             Err(CatalogError::NoSuchTable(_))

@@ -95,6 +95,14 @@ impl Ingest {
         })
     }
 
+    /// As [`Target::layout`], and with the table's key if it has one whose plugin can be had.
+    pub(crate) async fn keyed_layout(&self, target: &Target) -> Result<Layout> {
+        let Some(pin) = target.base.as_ref().and_then(|base| base.table.keying.pin.as_ref()) else {
+            return target.layout();
+        };
+        self.maintenance.keyed_layout(pin, &target.metadata, false).await.or_else(|_| target.layout())
+    }
+
     pub(crate) fn bridge(&self, target: &Target) -> Bridge {
         Bridge::new(&self.maintenance, &target.metadata)
     }

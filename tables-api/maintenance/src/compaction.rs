@@ -1,13 +1,14 @@
-//! Compaction: packing or sorting small files, applying deletes, and merging manifests.
+//! Compaction: packing, sorting or keying files, applying deletes, and merging manifests.
 
 use std::collections::BTreeMap;
 
 use nunatak_catalog::metadata::{Direction, NullOrder, SortField, TableMetadata};
-use nunatak_catalog::{Loaded, Result, Strategy};
+use nunatak_catalog::{KeyFailure, Loaded, Result, Strategy};
 use nunatak_files::rows::{Order, SortKey, Term};
 use nunatak_store::Tier;
 
 use crate::bridge::Bridge;
+use crate::keying::{self, Pass, runs};
 use crate::manifests::fragments;
 use crate::plan::{Rules, has_heavy_deletes, is_small, is_worth_rewriting, target_bytes};
 use crate::replace::Purpose;
@@ -20,11 +21,17 @@ use crate::{MINUTE, Maintenance, count, writers};
 
 /// Unasked, a table then commits what it has and goes to the back of the queue.
 const TURN: i64 = 2 * MINUTE;
+/// After so many groups on which its plugin failed, a round does not try the rest.
+const MAX_KEY_FAILURES: usize = 8;
 
 /// What compaction would do to a table's main branch.
 pub struct Plan {
     pub survey: Survey,
     pub small_files: usize,
+    /// Zero for a table without a pin.
+    pub unkeyed_files: usize,
+    /// That of the pin, if the outputs are to be keyed.
+    mark: Option<String>,
     cold_files: usize,
     strategy: &'static str,
     groups: Vec<(Vec<Input>, Arrangement)>,
@@ -33,12 +40,21 @@ pub struct Plan {
 
 impl Plan {
     /// `None` for a table without rows.
-    pub async fn make(maintenance: &Maintenance, planned: &Loaded, is_unasked: bool) -> Result<Option<Self>> {
+    pub async fn make(
+        maintenance: &Maintenance,
+        planned: &Loaded,
+        is_unasked: bool,
+        may_key: bool,
+    ) -> Result<Option<Self>> {
         let (table, target) =
             (&planned.metadata, target_bytes(&planned.table.maintenance.compaction, &planned.metadata));
         let Some(snapshot) = table.current_snapshot() else { return Ok(None) };
+        let pinned = planned.table.keying.pin.as_ref().map(|pin| &*pin.mark);
+        let is_unkeyed = |path: &str| pinned.is_some_and(|mark| runs::run_of(path, mark).is_none());
+        let (mark, mut unkeyed_files) = (pinned.filter(|_| may_key), 0);
         let mut survey = Survey::read(&Bridge::new(maintenance, table), snapshot, |_, entry, deletes| {
-            is_small(entry.file.size, target) || deletes.all().next().is_some()
+            unkeyed_files += usize::from(is_unkeyed(&entry.file.path));
+            mark.is_some() || is_small(entry.file.size, target) || deletes.all().next().is_some()
         })
         .await?;
         let small_files = survey.inputs.iter().filter(|input| is_small(input.file.size, target)).count();
@@ -57,15 +73,28 @@ impl Plan {
             by_partition.entry(stays.then(|| input.file.partition.clone())).or_default().push(input);
         }
         let (mut groups, mut cold_files) = (Vec::new(), 0);
-        for (partition, files) in by_partition.into_iter().filter(|(_, files)| is_worth_rewriting(files)) {
+        for (partition, files) in by_partition {
             let arrangement = Arrangement { repartitions: partition.is_none(), ..arrangement.clone() };
             let sorts = arrangement.repartitions || !matches!(arrangement.order, Order::AsWritten);
-            let files = without_cold(maintenance, files, &mut cold_files).await?;
-            let chosen = Rules { target, is_unasked, sorts }.groups(files);
+            let rules = Rules { target, is_unasked, sorts };
+            let chosen = match mark {
+                // The companion waits for every file, so a cold one is keyed too.
+                Some(mark) if runs::is_worth_rewriting(&files, mark) => {
+                    let (mut files, keyed): (Vec<_>, Vec<_>) =
+                        files.into_iter().partition(|input| is_unkeyed(&input.file.path));
+                    files.extend(without_cold(maintenance, keyed, &mut cold_files).await?);
+                    runs::groups(rules, files, mark)
+                }
+                None if is_worth_rewriting(&files) => {
+                    rules.groups(without_cold(maintenance, files, &mut cold_files).await?)
+                }
+                _ => continue,
+            };
             groups.extend(chosen.into_iter().map(|group| (group, arrangement.clone())));
         }
         let fragments = fragments(table, &survey.manifests, is_unasked).len();
-        Ok(Some(Self { survey, small_files, cold_files, strategy, groups, fragments }))
+        let (strategy, mark) = (mark.map_or(strategy, |_| "key"), mark.map(String::from));
+        Ok(Some(Self { survey, small_files, unkeyed_files, mark, cold_files, strategy, groups, fragments }))
     }
 
     fn inputs(&self) -> impl Iterator<Item = &Input> {
@@ -74,9 +103,16 @@ impl Plan {
 
     /// Empty if there is nothing to do.
     pub fn reasons(&self) -> Vec<String> {
-        let with_deletes = self.inputs().filter(|input| input.delete_files() > 0).count();
+        let is_unkeyed = |input: &Input| {
+            self.mark.as_ref().is_some_and(|mark| runs::run_of(&input.file.path, mark).is_none())
+        };
+        let unkeyed = self.inputs().filter(|input| is_unkeyed(input)).count();
+        let with_deletes =
+            self.inputs().filter(|input| input.delete_files() > 0 && !is_unkeyed(input)).count();
+        let others = if self.mark.is_some() { "overlapping file" } else { "small file" };
         let reasons = [
-            (self.inputs().count() - with_deletes, "small file", ""),
+            (unkeyed, "unkeyed file", ""),
+            (self.inputs().count() - unkeyed - with_deletes, others, ""),
             (with_deletes, "file", " with deletes"),
             (self.survey.dangling, "dangling delete file", ""),
             (self.fragments, "small manifest", ""),
@@ -125,21 +161,36 @@ fn arrange(table: &TableMetadata, strategy: Strategy) -> (&'static str, Arrangem
     (name, Arrangement { order, sort_order_id, repartitions: false })
 }
 
+/// What the rounds of one run have come to.
+#[derive(Default)]
+struct Rounds {
+    tally: Tally,
+    pass: Option<Pass>,
+    has_key_failed: bool,
+}
+
 pub async fn run(run: &mut Run<'_>) -> Result<()> {
-    let mut tally = Tally::default();
+    let mut rounds = Rounds::default();
     run.summary =
         if run.trigger == Trigger::DryRun { "would compact nothing" } else { "nothing to compact" }.into();
-    // Files that have moved to the current spec may then be packed with those that were in it.
-    if round(run, &mut tally).await? && run.trigger == Trigger::Request {
-        round(run, &mut tally).await?;
+    if run.trigger == Trigger::DryRun {
+        return round(run, &mut rounds).await.map(drop);
     }
-    Ok(())
+    keying::follow_request(run).await?;
+    // Files that have moved to the current spec may then be packed with those that were in it. Those that could
+    // not be keyed are compacted as they are.
+    if (round(run, &mut rounds).await? && run.trigger == Trigger::Request) || rounds.has_key_failed {
+        round(run, &mut rounds).await?;
+    }
+    keying::publish(run, rounds.pass).await
 }
 
 /// Returns whether files were to move to another spec.
-async fn round(run: &mut Run<'_>, tally: &mut Tally) -> Result<bool> {
+async fn round(run: &mut Run<'_>, rounds: &mut Rounds) -> Result<bool> {
     let planned = run.load().await?;
-    let Some(plan) = Plan::make(run.maintenance, &planned, run.trigger == Trigger::Schedule).await? else {
+    let keyed = if rounds.has_key_failed { None } else { keying::layout(run, &planned).await };
+    let is_unasked = run.trigger == Trigger::Schedule;
+    let Some(plan) = Plan::make(run.maintenance, &planned, is_unasked, keyed.is_some()).await? else {
         return Ok(false);
     };
     plan.survey
@@ -147,7 +198,7 @@ async fn round(run: &mut Run<'_>, tally: &mut Tally) -> Result<bool> {
         .iter()
         .for_each(|path| run.note(format!("left alone {path}: the table lists it twice")));
     let layout = match layout(&planned, &plan.survey) {
-        Ok(layout) => layout,
+        Ok(plain) => keyed.unwrap_or(plain),
         Err(cause) => {
             run.note(format!("the table was left alone: {cause}"));
             return Ok(false);
@@ -193,13 +244,24 @@ async fn round(run: &mut Run<'_>, tally: &mut Tally) -> Result<bool> {
                 break;
             }
             rewriter.rewrite(run, group, &arrangement).await?;
+            if rewriter.key_failures.len() >= MAX_KEY_FAILURES {
+                break;
+            }
         }
         rewriter.commit(run).await
     };
     let outcome = outcome.await;
-    *tally += rewriter.tally;
-    if tally.manifests_replaced > 0 {
-        run.summary = describe(tally);
+    rounds.tally += rewriter.tally;
+    if rounds.tally.manifests_replaced > 0 {
+        run.summary = describe(&rounds.tally);
+    }
+    if let Some(mark) = plan.mark {
+        rounds.pass = Some(Pass { snapshot: plan.survey.snapshot.clone(), landed: rewriter.landed });
+        if let Some(cause) = rewriter.key_failures.into_iter().next() {
+            let failure = KeyFailure { mark, time: run.now(), cause };
+            keying::remember(run, failure);
+            rounds.has_key_failed = true;
+        }
     }
     outcome.map(|()| moves)
 }

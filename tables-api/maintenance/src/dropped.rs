@@ -23,6 +23,7 @@ pub async fn run(maintenance: &Maintenance, id: TableId) -> Result<Option<Millis
     let catalog = &*maintenance.catalog;
     forget_work(catalog, id).await?;
     let Some(dropped) = catalog.dropped(id).await? else { return Ok(None) };
+    maintenance.release_plugin(&dropped.table).await?;
     match maintenance.grace_ends(&dropped) {
         Some(end) if end <= catalog.env().now() || dropped.is_condemned => {}
         later => return Ok(later),
@@ -81,6 +82,17 @@ async fn purge(catalog: &Catalog, dropped: &Versioned<Dropped>) -> Result<()> {
         Some(last) => {
             let snapshots = || last.metadata.snapshots.iter();
             let mut sweeper = Sweeper::new(catalog, home, None);
+            catalog.release_companions(dropped.table.id, Millis::MAX).await?;
+            loop {
+                let queued = catalog.queued_cleanups(dropped.table.id, QUEUED_PER_STEP).await?;
+                if queued.is_empty() {
+                    break;
+                }
+                for each in &queued {
+                    sweeper.sweep(each.cleanup.clone()).await?;
+                }
+                catalog.finish_cleanups(&queued).await?;
+            }
             let cleanup = Cleanup {
                 manifest_lists: snapshots().filter_map(|snapshot| snapshot.manifest_list.clone()).collect(),
                 manifests: snapshots().flat_map(|snapshot| snapshot.manifests.clone()).collect(),

@@ -7,7 +7,7 @@ use nunatak_catalog::metadata::{Expiry, Requirement, Retention, TableMetadata, U
 use nunatak_catalog::{Change, Cleanup, Loaded, Result, Unrestricted};
 
 use crate::run::{Run, Trigger};
-use crate::{HOUR, Settings, cleanup, count};
+use crate::{HOUR, Settings, cleanup, count, keying};
 
 /// Bounds the row that lists what to clean up.
 const SNAPSHOTS_PER_COMMIT: usize = 1000;
@@ -97,6 +97,7 @@ pub async fn run(run: &mut Run<'_>) -> Result<()> {
     if snapshots > 0 || !refs.is_empty() {
         run.reason = "the retention period was over".into();
     }
+    keying::retire(run).await?;
     let deleted = cleanup::run_queued(run.catalog, run.table).await?;
     run.summary =
         format!("expired {} and deleted {}{with_refs}", count(snapshots, "snapshot"), count(deleted, "file"));

@@ -25,6 +25,8 @@ pub struct Health {
     pub reasons: Vec<String>,
     pub contents: Contents,
     pub small_files: usize,
+    pub unkeyed_files: usize,
+    pub key_error: Option<String>,
 }
 
 impl Health {
@@ -47,10 +49,17 @@ impl Maintenance {
             health.find(Verdict::Paused, pause.reason().into());
         }
         let _looking = self.looking.acquire().await;
-        let Some(plan) = Plan::make(self, table, true).await? else { return Ok(health) };
+        health.key_error = self.key_error(table, jobs).await;
+        if let Some(error) = health.key_error.clone() {
+            health.find(Verdict::Failing, format!("keying failed: {error}"));
+        }
+        let Some(plan) = Plan::make(self, table, true, health.key_error.is_none()).await? else {
+            return Ok(health);
+        };
         (health.contents, health.small_files) = (plan.survey.contents, plan.small_files);
+        health.unkeyed_files = plan.unkeyed_files;
         let reasons = plan.reasons().join(", ");
-        if !reasons.is_empty() {
+        if !reasons.is_empty() && !table.table.is_companion {
             let outlook = match (settings.state(Job::Compaction, bucket), jobs.last(Job::Compaction)) {
                 (JobState::Enabled, Some(last)) if jobs.waiting_since.is_some() => {
                     format!("is {}", last.summary)

@@ -11,6 +11,7 @@ mod dropped;
 mod erase;
 mod expiry;
 mod health;
+mod keying;
 mod listed;
 mod manifests;
 mod orphans;
@@ -36,6 +37,7 @@ use std::time::Duration;
 
 use nunatak_catalog::{Catalog, Due, Job, JobState, Jobs, Result, Table, TableId};
 use nunatak_meta::Millis;
+use nunatak_plugins::Plugins;
 use tokio::sync::{Mutex, Semaphore};
 
 pub use erase::Erasure;
@@ -106,6 +108,7 @@ impl Settings {
 
 pub struct Maintenance {
     catalog: Arc<Catalog>,
+    plugins: Arc<Plugins>,
     pub settings: Settings,
     /// The budget: one table at a time, and so the threads and the memory of one rewrite.
     running: Mutex<()>,
@@ -116,9 +119,17 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    pub fn new(catalog: Arc<Catalog>, settings: Settings) -> Self {
+    pub fn new(catalog: Arc<Catalog>, settings: Settings, plugins: Arc<Plugins>) -> Self {
         let (running, progress, is_stopping) = Default::default();
-        Self { catalog, settings, running, looking: Semaphore::new(CONCURRENT_LOOKS), progress, is_stopping }
+        Self {
+            catalog,
+            plugins,
+            settings,
+            running,
+            looking: Semaphore::new(CONCURRENT_LOOKS),
+            progress,
+            is_stopping,
+        }
     }
 
     /// Runs due work until the future is dropped.

@@ -10,6 +10,7 @@ use nunatak_store::{BodyWriter, KeySource};
 
 use crate::Settings;
 use crate::bridge::Bridge;
+use crate::keying::runs;
 use crate::listed::Partition;
 use crate::spill::Scratch;
 
@@ -21,11 +22,18 @@ pub struct TableFiles<'a> {
     pub sort_order_id: Option<i32>,
     /// The caller discards these unless it commits them, after a failure too.
     pub written: Vec<DataFile>,
+    /// The run and the mark in the names of keyed files. Each write sets it from its layout.
+    pub keyed_as: Option<(String, String)>,
 }
 
 impl<'a> TableFiles<'a> {
     pub fn new(bridge: &'a Bridge, encryption: Option<KeySource>) -> Self {
-        Self { bridge, encryption, partition: None, sort_order_id: None, written: Vec::new() }
+        Self { bridge, encryption, partition: None, sort_order_id: None, written: Vec::new(), keyed_as: None }
+    }
+
+    pub(crate) fn begin(&mut self, layout: &Layout) {
+        self.keyed_as =
+            layout.key_mark().map(|mark| (self.bridge.catalog.new_uuid().to_string(), mark.into()));
     }
 
     pub(crate) fn partition_by(&self) -> Vec<Term> {
@@ -35,7 +43,7 @@ impl<'a> TableFiles<'a> {
         fields.map(|field| Term { source_id: field.source_id, transform: field.transform.clone() }).collect()
     }
 
-    /// Writes rows that are new to the table. Sorting them is left to compaction.
+    /// Writes rows that are new to the table. Sorting them, other than by a key, is left to compaction.
     pub fn write(
         &mut self,
         layout: &Layout,
@@ -43,6 +51,7 @@ impl<'a> TableFiles<'a> {
         target_bytes: i64,
         rows: impl Iterator<Item = Result<RecordBatch, FileError>> + Send,
     ) -> Result<(), FileError> {
+        self.begin(layout);
         let rewrite = Rewrite {
             layout,
             order: &Order::AsWritten,
@@ -82,7 +91,11 @@ impl Outputs for TableFiles<'_> {
     fn create(&mut self) -> io::Result<Sink> {
         let Bridge { catalog, table, .. } = self.bridge;
         let home = Location::parse(&table.location).map_err(io::Error::other)?;
-        let location = home.join(&format!("data/{}.parquet", catalog.new_uuid()));
+        let name = match &self.keyed_as {
+            Some((run, mark)) => runs::file_name(run, self.written.len(), mark),
+            None => format!("{}.parquet", catalog.new_uuid()),
+        };
+        let location = home.join(&format!("data/{name}"));
         let writer = self.bridge.wait(catalog.files().writer(&location, self.encryption.as_ref()))?;
         Ok(Sink { bridge: self.bridge.clone(), location, writer })
     }
@@ -105,7 +118,8 @@ impl Outputs for TableFiles<'_> {
             size: written.size,
             metrics: written.metrics,
             split_offsets: written.split_offsets,
-            sort_order_id: self.sort_order_id,
+            // Keyed rows follow the table's order only within each key.
+            sort_order_id: self.sort_order_id.filter(|_| self.keyed_as.is_none()),
             ..DataFile::default()
         });
         Ok(())

@@ -6,7 +6,7 @@ use nunatak_catalog::metadata::TableMetadata;
 use crate::survey::Input;
 
 /// Unasked, a partition is compacted once it has this many small files and delete files.
-const MIN_SMALL_FILES: usize = 5;
+pub const MIN_SMALL_FILES: usize = 5;
 /// Unasked, a file is rewritten for its deletes alone once it has lost this share of its rows, or has
 /// `MIN_SMALL_FILES` delete files and one more for each of these steps of its size.
 const DELETED_SHARE: i64 = 10;
@@ -14,9 +14,9 @@ const BYTES_PER_DELETE_FILE: i64 = 16 << 20;
 /// Bounds the memory and the manifest entries of one rewrite.
 const MAX_GROUP_FILES: usize = 50_000;
 /// Bounds the scratch space of one sort.
-const MAX_SORTED_BYTES: i64 = 4 << 30;
+pub const MAX_SORTED_BYTES: i64 = 4 << 30;
 /// Below this size a file is cheap enough to rewrite again and again.
-const ALWAYS_WORTH_BYTES: i64 = 8 << 20;
+pub const ALWAYS_WORTH_BYTES: i64 = 8 << 20;
 const TARGET_BYTES: std::ops::RangeInclusive<i64> = 1 << 10..=4 << 30;
 
 /// A maintenance setting other than the default comes before the table's property.
@@ -44,11 +44,14 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn is_burdened(self, input: &Input) -> bool {
+        has_heavy_deletes(input) || (!self.is_unasked && input.delete_files() > 0)
+    }
+
     /// `files` are those of one partition that are small or have deletes.
     pub fn groups(self, files: Vec<Input>) -> Vec<Vec<Input>> {
-        let is_burdened =
-            |input: &Input| has_heavy_deletes(input) || (!self.is_unasked && input.delete_files() > 0);
-        let (mut chosen, mut small): (Vec<_>, Vec<_>) = files.into_iter().partition(is_burdened);
+        let (mut chosen, mut small): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|input| self.is_burdened(input));
         small.retain(|input| is_small(input.file.size, self.target));
         if self.is_unasked {
             let delete_files = small.iter().map(Input::delete_files).max().unwrap_or(0);
@@ -79,8 +82,12 @@ fn drop_dwarfing(files: &mut Vec<Input>) {
     }
 }
 
+fn pack(files: Vec<Input>, limit: i64) -> Vec<Vec<Input>> {
+    fill(files, limit).into_iter().filter(|group| is_worth_rewriting(group)).collect()
+}
+
 /// Fills groups up to `limit` in the order of writing, which keeps neighbouring rows together.
-fn pack(mut files: Vec<Input>, limit: i64) -> Vec<Vec<Input>> {
+pub fn fill(mut files: Vec<Input>, limit: i64) -> Vec<Vec<Input>> {
     files.sort_by(|a, b| (a.file.sequence_number, &a.file.path).cmp(&(b.file.sequence_number, &b.file.path)));
     let mut groups: Vec<(i64, Vec<Input>)> = Vec::new();
     for input in files {
@@ -95,7 +102,7 @@ fn pack(mut files: Vec<Input>, limit: i64) -> Vec<Vec<Input>> {
             None => groups.push((input.file.size, vec![input])),
         }
     }
-    groups.into_iter().map(|(_, group)| group).filter(|group| is_worth_rewriting(group)).collect()
+    groups.into_iter().map(|(_, group)| group).collect()
 }
 
 #[cfg(test)]

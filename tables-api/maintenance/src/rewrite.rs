@@ -97,6 +97,7 @@ impl Task {
         files: &[rows::Input],
         outputs: &mut TableFiles<'_>,
     ) -> Result<rows::Pass, FileError> {
+        outputs.begin(&self.layout);
         let rewrite = Rewrite {
             layout: &self.layout,
             order: &self.arrangement.order,

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use nunatak_catalog::{CatalogError, Loaded, Result};
+use nunatak_files::FileError;
 use nunatak_files::rows::Layout;
 use nunatak_store::KeySource;
 
 use crate::bridge::Bridge;
+use crate::keying::runs;
 use crate::listed::is_spec_known;
 use crate::plan::{is_worth_rewriting, target_bytes};
 use crate::replace::{Purpose, Replace};
@@ -32,6 +34,9 @@ pub struct Rewriter<'a> {
     pub tally: Tally,
     /// Some work was thrown away because of a writer.
     pub gave_way: bool,
+    /// With a keyed layout: the rewrites that have landed, and why the key failed for others.
+    pub landed: Vec<Rewritten>,
+    pub key_failures: Vec<String>,
 }
 
 /// How a table's new files are written, or why none can be.
@@ -48,7 +53,7 @@ pub fn layout(planned: &Loaded, survey: &Survey) -> Result<Arc<Layout>, String> 
 
 impl<'a> Rewriter<'a> {
     pub fn new(planned: &'a Loaded, survey: &'a Survey, layout: Arc<Layout>, purpose: Purpose<'a>) -> Self {
-        let (batch, batch_files, batch_bytes, tally, gave_way) = Default::default();
+        let (batch, batch_files, batch_bytes, tally, gave_way, landed, key_failures) = Default::default();
         Self {
             replace: Replace { planned, survey, purpose },
             layout,
@@ -57,6 +62,8 @@ impl<'a> Rewriter<'a> {
             batch_bytes,
             tally,
             gave_way,
+            landed,
+            key_failures,
         }
     }
 
@@ -113,10 +120,17 @@ impl<'a> Rewriter<'a> {
         self.add(run, Rewritten { inputs: vec![input], spec_id, outputs: Vec::new(), removed_rows }).await
     }
 
-    async fn copy(&self, run: &mut Run<'_>, task: Task, mut group: Vec<Input>) -> Result<Option<Rewritten>> {
+    async fn copy(
+        &mut self,
+        run: &mut Run<'_>,
+        task: Task,
+        mut group: Vec<Input>,
+    ) -> Result<Option<Rewritten>> {
         let bridge = Bridge::new(run.maintenance, &self.replace.planned.metadata);
-        let is_wanted = |group: &[Input]| match self.replace.purpose {
-            Purpose::Compaction(_) => is_worth_rewriting(group),
+        let (purpose, layout) = (self.replace.purpose, self.layout.clone());
+        let is_wanted = |group: &[Input]| match (purpose, layout.key_mark()) {
+            (Purpose::Compaction(_), Some(mark)) => runs::is_worth_rewriting(group, mark),
+            (Purpose::Compaction(_), None) => is_worth_rewriting(group),
             _ => !group.is_empty(),
         };
         for _ in 0..MAX_PASSES {
@@ -132,7 +146,10 @@ impl<'a> Rewriter<'a> {
             }
             discard(run, [&rewritten]).await;
             if let Err(error) = is_whole {
-                run.fail(&CatalogError::Invalid(format!("a rewrite failed: {error}")));
+                match error {
+                    FileError::Key(cause) => self.key_failures.push(cause),
+                    error => run.fail(&CatalogError::Invalid(format!("a rewrite failed: {error}"))),
+                }
                 break;
             }
             group = rewritten.inputs;
@@ -165,6 +182,11 @@ impl<'a> Rewriter<'a> {
         discard(run, unused.iter().map(|place| &batch[*place])).await;
         self.tally += outcome?.1;
         self.gave_way |= !unused.is_empty();
+        if self.layout.key_mark().is_some() {
+            let used =
+                batch.into_iter().enumerate().filter(|(place, _)| unused.binary_search(place).is_err());
+            self.landed.extend(used.map(|(_, rewritten)| rewritten));
+        }
         // An erasure tries again, and reports by itself what is left.
         if !unused.is_empty() && !matches!(self.replace.purpose, Purpose::Erasure(_)) {
             run.note("gave way to a writer that changed files while they were being rewritten".into());

@@ -29,7 +29,7 @@ pub use metadata::{
 };
 pub use requirement::Requirement;
 pub use retention::{Expiry, Retention, expirable};
-pub use schema::Schema;
+pub use schema::{KEY_FIELD_IDS, Schema};
 pub use snapshot::{MAIN_BRANCH, RefKind, Snapshot, SnapshotRef};
 pub use types::{Field, Nested, Type};
 pub use update::{LAST_ADDED, Update, is_replay};

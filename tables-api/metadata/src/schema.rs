@@ -1,6 +1,7 @@
 //! Schemas and the rules for a new one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,8 @@ use crate::{Extra, Field, Nested, Refusal, Type, ensure};
 
 /// Higher ids belong to metadata columns such as `_row_id`.
 const MAX_FIELD_ID: i32 = i32::MAX - 200;
+/// Data files hold computed keys under these ids. A column that had one would read those as its values.
+pub const KEY_FIELD_IDS: RangeInclusive<i32> = 2_000_000_000..=MAX_FIELD_ID;
 
 /// Types whose values cannot identify a row.
 const INEXACT: [&str; 3] = ["float", "double", "variant"];
@@ -172,6 +175,11 @@ impl<'a> Node<'a> {
         ensure!(
             (0..=MAX_FIELD_ID).contains(&self.id),
             "Column {column} has id {}, which is out of range",
+            self.id
+        );
+        ensure!(
+            !KEY_FIELD_IDS.contains(&self.id),
+            "Column {column} has id {}, which is reserved for computed keys",
             self.id
         );
         let default =

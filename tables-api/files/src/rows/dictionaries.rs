@@ -17,7 +17,7 @@ const SAMPLED_ROWS: usize = 20_000;
 
 /// The layout's properties, for a file that begins with these rows.
 pub(super) fn properties_for(layout: &Layout, first: &[RecordBatch]) -> WriterProperties {
-    let columns = layout.reader.columns.par_iter().enumerate();
+    let columns = layout.written.par_iter().enumerate();
     let plain = columns.filter(|(position, column)| {
         matches!(column.shape, Shape::Primitive(_)) && dictionary_pays(first, *position) == Some(false)
     });

@@ -11,6 +11,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::{SchemaDescriptor, Type as ParquetType, TypePtr};
 
 use super::columns::{Column, Shape, VARIANT_MEMBERS, fields_of, stored_types};
+use super::key::{BoundKey, Key};
 use super::metrics::{Leaf, Mode};
 use super::reader::Reader;
 use super::{Batches, SourceFile, unsupported};
@@ -33,6 +34,8 @@ const LINEAGE: [(i32, &str); 2] =
     [(2_147_483_540, "_row_id"), (2_147_483_539, "_last_updated_sequence_number")];
 /// Bounds come from the footer's statistics, which are cut to this unless a column wants more.
 const STATISTICS_BYTES: usize = 64;
+/// A key's bounds are exact up to this many characters, whatever the table's metrics modes.
+const KEY_BOUND_LENGTH: usize = 256;
 
 type Properties = BTreeMap<String, String>;
 
@@ -43,6 +46,9 @@ pub struct Layout {
     /// Of the table's columns, and then those of row lineage if it has them.
     pub(super) reader: Reader,
     pub(super) has_lineage: bool,
+    /// The reader's columns, and then the key's if there is one.
+    pub(super) written: Vec<Column>,
+    pub(super) key: Option<BoundKey>,
     pub(super) root: TypePtr,
     pub(super) leaves: Vec<Leaf>,
     pub(super) writer: WriterProperties,
@@ -51,20 +57,58 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(schema: Schema, properties: &Properties, has_lineage: bool) -> Result<Self> {
+        Self::build(schema, properties, has_lineage, None)
+    }
+
+    /// The files also hold `key`, and are sorted and split by it. Rows still come in the table's own columns.
+    pub fn keyed(schema: Schema, properties: &Properties, has_lineage: bool, key: Key) -> Result<Self> {
+        if schema.field_by_id(key.field_id).is_some() {
+            return Err(unsupported(format!("a column has the key's field id {}", key.field_id)));
+        }
+        Self::build(schema, properties, has_lineage, Some(key))
+    }
+
+    fn build(schema: Schema, properties: &Properties, has_lineage: bool, key: Option<Key>) -> Result<Self> {
         let mut fields = schema.as_struct().fields().to_vec();
         let lineage =
             |(id, name)| Arc::new(NestedField::optional(id, name, Type::Primitive(PrimitiveType::Long)));
         fields.extend(LINEAGE.into_iter().filter(|_| has_lineage).map(lineage));
         let reader = Reader::new(&fields, properties)?;
-        let root = ParquetType::group_type_builder("table").with_fields(stored_types(&reader.columns));
+        if let Some(key) = &key {
+            fields.push(key.field(&fields)?);
+        }
+        let written = Column::from_fields(&fields, 0)?;
+        let key = key.map(|key| BoundKey::new(key, &written)).transpose()?;
+        let root = ParquetType::group_type_builder("table").with_fields(stored_types(&written));
         let root = Arc::new(root.build().map_err(unsupported)?);
-        let leaves = leaves(&schema, &reader.columns, properties)?;
+        let mut leaves = leaves(&schema, &written, properties)?;
         let row_group_bytes = setting(properties, "write.parquet.row-group-size-bytes")?
             .unwrap_or(DEFAULT_ROW_GROUP_BYTES)
             .clamp(1, MAX_ROW_GROUP_BYTES);
-        let writer = writer_properties(&schema, &root, &leaves, properties)?;
+        let mut writer = writer_properties(&schema, &root, &leaves, properties)?;
+        if let Some(leaf) = leaves.last_mut().filter(|_| key.is_some()) {
+            leaf.mode = Mode::Truncate(KEY_BOUND_LENGTH);
+            let length = writer.statistics_truncate_length().map(|length| length.max(leaf.bound_bytes()));
+            writer = writer.into_builder().set_statistics_truncate_length(length).build();
+        }
         let properties = properties.clone();
-        Ok(Self { schema, properties, reader, has_lineage, root, leaves, writer, row_group_bytes })
+        Ok(Self {
+            schema,
+            properties,
+            reader,
+            has_lineage,
+            written,
+            key,
+            root,
+            leaves,
+            writer,
+            row_group_bytes,
+        })
+    }
+
+    /// `None` if the files hold no key.
+    pub fn key_mark(&self) -> Option<&str> {
+        self.key.as_ref().map(|bound| &*bound.key.mark)
     }
 
     /// The columns as Arrow holds them in memory. Times and timestamps are plain integers.

@@ -9,6 +9,7 @@ mod conform;
 mod deletes;
 mod dictionaries;
 mod feed;
+mod key;
 mod layout;
 mod merge;
 mod metrics;
@@ -35,6 +36,7 @@ use bytes::Bytes;
 
 pub use deletes::{DeletedKeys, read_position_deletes, read_vector};
 pub use feed::Input;
+pub use key::{Key, KeyFunction};
 pub use layout::Layout;
 pub use order::{Order, SortKey};
 pub use reader::{Format, SourceFile};

@@ -1,4 +1,5 @@
-//! Sort keys: bytes that compare as the rows should, by partition and then by sort order or z-order.
+//! Sort keys: bytes that compare as the rows should, by partition, by the table's key, and then by sort order
+//! or z-order.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -45,7 +46,7 @@ pub(super) struct Terms {
 
 impl Terms {
     pub fn ascending(layout: &Layout, terms: &[Term]) -> Result<Self> {
-        let terms = terms.iter().map(|term| BoundTerm::new(term, &layout.reader.columns));
+        let terms = terms.iter().map(|term| BoundTerm::new(term, &layout.written));
         let terms: Vec<_> = terms.collect::<Result<_>>()?;
         Ok(Self { converter: converter(terms.iter().map(|term| SortField::new(term.result_type())))?, terms })
     }
@@ -116,6 +117,7 @@ impl Keys {
     /// `None` if the rows may stay in the order in which they come.
     pub fn new(layout: &Layout, partition: &[Term], order: &Order, inputs: &[Input]) -> Result<Option<Self>> {
         let mut terms: Vec<_> = partition.to_vec();
+        terms.extend(layout.key.as_ref().map(|key| key.term()));
         let (mut options, mut axes) = (BTreeMap::new(), Vec::new());
         match order {
             Order::AsWritten => {}

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use arrow_array::RecordBatch;
+use rayon::prelude::*;
 
 use super::feed::Feed;
 use super::order::{Keys, Terms};
@@ -52,7 +53,7 @@ impl Rewrite<'_> {
             None => overlap(|| Ok(feed.next_batches()), |batches| files.write(&batches))?,
             Some(keys) => {
                 let mut sorter = Sorter::new(keys, self.spill, self.sort_bytes);
-                overlap(|| Ok(feed.next_batches()), |batches| sorter.push(batches))?;
+                overlap(|| Ok(feed.next_batches()), |batches| sorter.push(self.keyed(batches)?))?;
                 if !feed.is_spoiled {
                     let mut sorted = sorter.finish()?;
                     overlap(|| take_step(&mut sorted, step_bytes), |batches| files.write(&batches))?;
@@ -82,12 +83,19 @@ impl Rewrite<'_> {
             None => overlap(|| take_step(&mut rows, step_bytes), |batches| files.write(&batches))?,
             Some(keys) => {
                 let mut sorter = Sorter::new(keys, self.spill, self.sort_bytes);
-                overlap(|| take_step(&mut rows, step_bytes), |batches| sorter.push(batches))?;
+                overlap(|| take_step(&mut rows, step_bytes), |batches| sorter.push(self.keyed(batches)?))?;
                 let mut sorted = sorter.finish()?;
                 overlap(|| take_step(&mut sorted, step_bytes), |batches| files.write(&batches))?;
             }
         }
         files.finish_open()
+    }
+
+    fn keyed(&self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+        match &self.layout.key {
+            Some(key) => batches.into_par_iter().map(|batch| key.append_to(batch)).collect(),
+            None => Ok(batches),
+        }
     }
 
     fn step_bytes(&self) -> usize {
@@ -96,7 +104,8 @@ impl Rewrite<'_> {
 
     fn files<'a, O: Outputs>(&'a self, outputs: &'a mut O) -> Result<Files<'a, O>> {
         let partition = Terms::ascending(self.layout, self.partition_by)?;
-        Ok(Files { rewrite: self, outputs, partition, step_bytes: self.step_bytes(), open: None, rows: 0 })
+        let (step_bytes, (open, first_key, last_key, rows)) = (self.step_bytes(), Default::default());
+        Ok(Files { rewrite: self, outputs, partition, step_bytes, open, first_key, last_key, rows })
     }
 }
 
@@ -136,17 +145,27 @@ struct Files<'a, O: Outputs> {
     partition: Terms,
     step_bytes: usize,
     open: Option<FileWriter<'a, O::File>>,
+    /// Of the open file. The last is known once the file is full, and only waits for that key to end.
+    first_key: Option<PartitionValue>,
+    last_key: Option<PartitionValue>,
     rows: i64,
 }
 
 impl<O: Outputs> Files<'_, O> {
     fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
-        if self.rewrite.partition_by.is_empty() {
+        let is_keyed = self.rewrite.layout.key.is_some();
+        if self.rewrite.partition_by.is_empty() && !is_keyed {
             let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
             let mut steps = batches.chunks((batches.len() * self.step_bytes).div_ceil(bytes.max(1)).max(1));
             return steps.try_for_each(|step| self.append(step, Vec::new()));
         }
         for batch in batches {
+            let step_rows =
+                (batch.num_rows() * self.step_bytes / batch.get_array_memory_size().max(1)).max(1);
+            if self.rewrite.partition_by.is_empty() {
+                self.append_keyed(batch, &[], step_rows)?;
+                continue;
+            }
             let values = self.partition.values(batch)?;
             let (keys, mut start) = (self.partition.encode(&values)?, 0);
             while start < batch.num_rows() {
@@ -154,7 +173,10 @@ impl<O: Outputs> Files<'_, O> {
                     (start..batch.num_rows()).take_while(|row| keys.row(*row) == keys.row(start)).count();
                 let partition: Option<Vec<_>> = values.iter().map(|values| value_at(values, start)).collect();
                 let partition = partition.ok_or_else(|| unsupported("a partition value is not primitive"))?;
-                self.append(&[batch.slice(start, rows)], partition)?;
+                match batch.slice(start, rows) {
+                    part if is_keyed => self.append_keyed(&part, &partition, step_rows)?,
+                    part => self.append(&[part], partition)?,
+                }
                 start += rows;
             }
         }
@@ -162,19 +184,68 @@ impl<O: Outputs> Files<'_, O> {
     }
 
     fn append(&mut self, batches: &[RecordBatch], partition: Vec<PartitionValue>) -> Result<()> {
+        self.enter(&partition)?;
+        if self.fill(batches, partition, self.rewrite.target_bytes)? { self.finish_open() } else { Ok(()) }
+    }
+
+    /// A full file takes the rest of its last key, within limits. One that holds a single key just ends.
+    fn append_keyed(
+        &mut self,
+        batch: &RecordBatch,
+        partition: &[PartitionValue],
+        step_rows: usize,
+    ) -> Result<()> {
+        self.enter(partition)?;
+        let key_at = |row: usize| value_at(batch.column(batch.num_columns() - 1), row);
+        let (target, mut start) = (self.rewrite.target_bytes, 0);
+        while start < batch.num_rows() {
+            if self.last_key.is_some() && key_at(start) != self.last_key {
+                self.finish_open()?;
+            }
+            if self.open.is_none() {
+                self.first_key = key_at(start);
+            }
+            let (mut end, is_ending) = (batch.num_rows().min(start + step_rows), self.last_key.is_some());
+            if is_ending && key_at(end - 1) != self.last_key {
+                end = (start..end).find(|row| key_at(*row) != self.last_key).unwrap_or(end);
+            }
+            let limit = if is_ending { target + target / 2 } else { target };
+            if self.fill(&[batch.slice(start, end - start)], partition.to_vec(), limit)? {
+                self.last_key = key_at(end - 1);
+                if is_ending || self.last_key == self.first_key {
+                    self.finish_open()?;
+                }
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, partition: &[PartitionValue]) -> Result<()> {
         if self.open.as_ref().is_some_and(|open| open.partition != partition) {
             self.finish_open()?;
         }
+        Ok(())
+    }
+
+    /// Returns whether the file is now full.
+    fn fill(
+        &mut self,
+        batches: &[RecordBatch],
+        partition: Vec<PartitionValue>,
+        limit: usize,
+    ) -> Result<bool> {
         let open = match &mut self.open {
             Some(open) => open,
             none => {
                 none.insert(FileWriter::new(self.rewrite.layout, self.outputs.create()?, batches, partition)?)
             }
         };
-        if open.write(batches, self.rewrite.target_bytes)? { self.finish_open() } else { Ok(()) }
+        open.write(batches, limit)
     }
 
     fn finish_open(&mut self) -> Result<()> {
+        self.last_key = None;
         let Some(open) = self.open.take() else { return Ok(()) };
         let (file, written) = open.finish()?;
         self.rows += written.rows;

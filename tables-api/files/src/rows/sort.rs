@@ -104,9 +104,14 @@ impl<'a> Sorter<'a> {
             slots.extend((0..keys.len()).map(|row| (prefix(keys.value(row)), batch as u32, row as u32)));
         }
         let key = |slot: &Slot| keys[slot.1 as usize].value(slot.2 as usize);
-        slots.par_sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| key(a).cmp(key(b))).then_with(|| a.cmp(b))
-        });
+        // No key is the start of another, so short ones that tie in their slots are equal.
+        if keys.iter().all(|keys| keys.value_offsets().windows(2).all(|ends| ends[1] - ends[0] <= 16)) {
+            slots.par_sort_unstable();
+        } else {
+            slots.par_sort_unstable_by(|a, b| {
+                a.0.cmp(&b.0).then_with(|| key(a).cmp(key(b))).then_with(|| a.cmp(b))
+            });
+        }
 
         self.batch_rows = (BATCH_BYTES / (bytes / slots.len().max(1)).max(1)).clamp(1, MAX_BATCH_ROWS);
         let (batch_rows, mut slots) = (self.batch_rows, slots.into_iter());

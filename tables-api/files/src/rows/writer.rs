@@ -59,7 +59,7 @@ impl<'a, W: Write + Send> FileWriter<'a, W> {
             .with_properties(properties_for(layout, first))
             .with_parquet_schema(SchemaDescriptor::new(layout.root.clone()))
             .with_skip_arrow_metadata(true);
-        let schema = Arc::new(Schema::new(fields_of(&layout.reader.columns)));
+        let schema = Arc::new(Schema::new(fields_of(&layout.written)));
         let (file, factory) =
             ArrowWriter::try_new_with_options(Counted { inner: output, bytes: 0 }, schema, options)
                 .and_then(ArrowWriter::into_serialized_writer)
@@ -91,7 +91,7 @@ impl<'a, W: Write + Send> FileWriter<'a, W> {
         }
         self.group_rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         let (mut rest, mut columns) = (&mut self.encoders[..], Vec::new());
-        for (position, column) in self.layout.reader.columns.iter().enumerate() {
+        for (position, column) in self.layout.written.iter().enumerate() {
             let own;
             (own, rest) = rest.split_at_mut(column.leaf_count());
             columns.push((position, &column.field, own));

@@ -101,7 +101,7 @@ impl<'a> Input<'a> {
             namespace: self.levels(database).await,
             name: name.into(),
         };
-        match self.call.catalog().table(&exact).await {
+        match self.call.catalog().table_or_companion(&exact).await {
             Ok(_) => exact,
             Err(_) => TableName { name: name.to_lowercase(), ..exact },
         }

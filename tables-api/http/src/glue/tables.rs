@@ -187,7 +187,7 @@ pub async fn list(input: &Input<'_>) -> Result<Value> {
         Vec::new(),
     );
     for (id, name) in page.items.iter().filter(|(_, name)| fits(expression, &name.name)) {
-        let table = call.catalog().table_by_id(*id).await?.filter(|table| table.metadata_location.is_some());
+        let table = call.catalog().listed(*id, name).await?.filter(|table| table.metadata_location.is_some());
         // An entry shows the table's schema, so it takes the right to read the table.
         if let Some(table) =
             table.filter(|table| call.require_on_table(READ_TABLE, bucket, name, Some(table)).is_ok())

@@ -2,6 +2,7 @@
 
 mod dropped;
 mod history;
+mod keying;
 mod upkeep;
 
 use nunatak_catalog::{CatalogError, Kind, Loaded, Table, TableBucket, TableName};
@@ -42,6 +43,12 @@ impl Call<'_> {
             }
             ("POST", [name, "erase"]) => {
                 upkeep::erase(self, &*find(self, &[WRITE_TABLE, CONFIGURE].concat(), name).await?).await
+            }
+            ("POST", [name, "partition-by"]) => {
+                keying::set(self, &load(self, WRITE_TABLE, name).await?).await
+            }
+            ("DELETE", [name, "partition-by"]) => {
+                keying::change(self, &load(self, WRITE_TABLE, name).await?, None).await
             }
             ("POST", [name, "undrop"]) => dropped::undrop(self, name).await,
             ("POST", [name, "purge"]) => dropped::purge(self, name).await,
@@ -135,6 +142,7 @@ async fn show(call: &Call<'_>, loaded: &Loaded) -> Result<Response> {
         "small_files": health.small_files,
         "manifests": contents.manifests,
         "health": { "verdict": health.verdict, "reasons": health.reasons },
+        "keying": keying::describe(loaded, &health),
         "running": maintenance.running(table.id),
         "jobs": upkeep::describe(table, &bucket, &jobs),
     }))

@@ -95,7 +95,7 @@ pub async fn get(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> Res
     let keeping =
         json!({ "minSnapshotsToKeep": expiry.min_snapshots, "maxSnapshotAgeHours": expiry.max_age_hours });
     let configuration = json!({ COMPACTION: describe(COMPACTION, compaction.enabled, packing), EXPIRY: describe(EXPIRY, expiry.enabled, keeping) });
-    ok(json!({ "tableARN": call.table_arn(bucket, table.id), "configuration": configuration }))
+    ok(json!({ "tableARN": call.table_arn(bucket, table.public_id()), "configuration": configuration }))
 }
 
 pub async fn put(call: &Call<'_>, bucket: &TableBucket, name: &TableName, job: &str) -> Result<Response> {
@@ -152,7 +152,7 @@ pub async fn status(call: &Call<'_>, bucket: &TableBucket, name: &TableName) -> 
         .into_iter()
         .map(|(name, job)| (name, describe_status(&JobStatus::of(job, &table, bucket, &jobs))))
         .collect();
-    ok(json!({ "tableARN": call.table_arn(bucket, table.id), "status": status }))
+    ok(json!({ "tableARN": call.table_arn(bucket, table.public_id()), "status": status }))
 }
 
 pub fn get_of_bucket(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {

@@ -1,6 +1,6 @@
 //! Finding, listing, renaming and deleting tables, and their metadata location.
 
-use nunatak_catalog::{CatalogError, Kind, Swap, Table, TableBucket, TableId, TableName};
+use nunatak_catalog::{CatalogError, Kind, Swap, Table, TableBucket, TableId, TableName, paired_id};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ async fn summary(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result
         "name": table.name.name,
         "namespace": [table.name.namespace.join(".")],
         "type": "customer",
-        "tableARN": call.table_arn(bucket, table.id),
+        "tableARN": call.table_arn(bucket, table.public_id()),
         "createdAt": iso_time(table.created),
         "modifiedAt": iso_time(table.modified),
         "namespaceId": call.catalog().namespace(&bucket.name, &table.name.namespace).await?.id,
@@ -26,9 +26,13 @@ pub async fn by_arn(call: &Call<'_>, arn: &str) -> Result<(TableBucket, Table)> 
     let (bucket, id) =
         arn.split_once("/table/").ok_or_else(|| Error::invalid(format!("{arn} is not a table's ARN")))?;
     let (bucket, missing) = (bucket_at(call, bucket).await?, || CatalogError::NoSuchTable(arn.into()));
-    let table = call.catalog().table_by_id(TableId::try_parse(id).map_err(|_| missing())?).await?;
+    let id = TableId::try_parse(id).map_err(|_| missing())?;
+    let table = match call.catalog().table_by_id(id).await? {
+        Some(table) => Some(table.record),
+        None => call.catalog().table_by_id(paired_id(id)).await?.and_then(|base| base.companion()),
+    };
     let table = table.filter(|table| table.name.bucket == bucket.name).ok_or_else(missing)?;
-    Ok((bucket, table.record))
+    Ok((bucket, table))
 }
 
 pub async fn get_by_query(call: &Call<'_>) -> Result<Response> {
@@ -70,8 +74,8 @@ pub async fn list(call: &Call<'_>, bucket: &TableBucket) -> Result<Response> {
         .list(Kind::Table, &bucket.name, namespace.as_deref(), prefix, after.as_deref(), limit)
         .await?;
     let mut tables = Vec::new();
-    for (id, _) in page.items {
-        if let Some(table) = call.catalog().table_by_id(id).await? {
+    for (id, name) in page.items {
+        if let Some(table) = call.catalog().listed(id, &name).await? {
             tables.push(summary(call, bucket, &table).await?);
         }
     }

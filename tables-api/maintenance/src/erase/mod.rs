@@ -58,6 +58,7 @@ impl Maintenance {
                 ("an erasure was asked for".into(), Removed { files, rows, bytes: 0 });
             let (snapshots, deleted) = (count(snapshots_removed, "snapshot"), count(files_deleted, "file"));
             run.summary = format!("erased {}, removed {snapshots} and deleted {deleted}", count(rows, "row"));
+            run.jobs.key_failure = None;
             let news = run.end();
             self.catalog.save_jobs(table.id, &jobs, news.into_iter().collect()).await?;
         }
