@@ -1,0 +1,1 @@
+"""Tables that are split and sorted by a plugin's key, and their companions."""

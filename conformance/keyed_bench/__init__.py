@@ -1,0 +1,1 @@
+"""Keys a table of points, and measures what queries then open."""
