@@ -5,8 +5,8 @@ mod api;
 mod import;
 mod ingest;
 mod output;
-mod pull;
 mod plugin;
+mod pull;
 mod table;
 mod tiers;
 

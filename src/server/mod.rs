@@ -3,8 +3,8 @@
 mod admin;
 mod empty_continue;
 mod listener;
-mod pulls;
 mod plugins;
+mod pulls;
 mod router;
 mod tiers;
 
@@ -22,8 +22,8 @@ use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
 use nunatak_meta::{Embedded, Env};
-use nunatak_pull::Pulls;
 use nunatak_plugins::Plugins;
+use nunatak_pull::Pulls;
 use nunatak_s3::S3Front;
 use nunatak_store::{LocalDisk, Store};
 use nunatak_tables_http::TablesFront;
@@ -61,7 +61,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
     let tier_routes = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers: tiers.clone() };
     let catalog = Catalog::open(pointers, store.clone(), settings.catalog).await?;
-    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance));
+    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance, plugins.clone()));
 
     let url = public_url(listener.address()?, settings.tls.is_some());
     let banner =

@@ -9,8 +9,8 @@ use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
 use nunatak_auth::{Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
 use nunatak_catalog::CatalogError;
-use nunatak_pull::Pulls;
 use nunatak_plugins::Plugins;
+use nunatak_pull::Pulls;
 use nunatak_s3::{Body, S3Front, TableFolders, Touch};
 use nunatak_store::{KeySource, StoreError};
 use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront, json_response};
@@ -163,9 +163,7 @@ impl Router {
             Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
                 json_response(200, &json!({ "status": "ok" }))
             }
-            Api::Own => admin::handle(&self, request)
-                .await
-                .unwrap_or_else(|error| error.to_rest()),
+            Api::Own => admin::handle(&self, request).await.unwrap_or_else(|error| error.to_rest()),
             Api::Unknown => {
                 Error::not_implemented("the service that the request is signed for").to_s3tables()
             }

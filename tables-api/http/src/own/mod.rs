@@ -3,6 +3,7 @@
 mod dropped;
 mod history;
 mod imports;
+mod keying;
 mod rows;
 mod upkeep;
 
@@ -48,6 +49,12 @@ impl Call<'_> {
             ("GET", [name, "rows"]) => ok(&self.front.ingest.running_loads(&destination(self, name).await?)),
             ("POST", [name, "publish"]) => rows::publish(self, &*find(self, WRITE_TABLE, name).await?).await,
             (_, [name, "imports", rest @ ..]) => Box::pin(imports::route(self, name, rest)).await,
+            ("POST", [name, "partition-by"]) => {
+                keying::set(self, &load(self, WRITE_TABLE, name).await?).await
+            }
+            ("DELETE", [name, "partition-by"]) => {
+                keying::change(self, &load(self, WRITE_TABLE, name).await?, None).await
+            }
             ("POST", [name, "undrop"]) => dropped::undrop(self, name).await,
             ("POST", [name, "purge"]) => dropped::purge(self, name).await,
             _ => Err(self.unknown_route()),
@@ -140,6 +147,7 @@ async fn show(call: &Call<'_>, loaded: &Loaded) -> Result<Response> {
         "small_files": health.small_files,
         "manifests": contents.manifests,
         "health": { "verdict": health.verdict, "reasons": health.reasons },
+        "keying": keying::describe(loaded, &health),
         "running": maintenance.running(table.id),
         "jobs": upkeep::describe(table, &bucket, &jobs),
     }))
