@@ -1,6 +1,7 @@
 """DuckDB with its Iceberg extension, loaded from installed packages and never downloaded."""
 
 from importlib.resources import files
+from urllib.parse import urlsplit
 
 import duckdb
 
@@ -14,6 +15,11 @@ def duckdb_on_catalog(server: Server, warehouse: str) -> duckdb.DuckDBPyConnecti
     for name in ("httpfs", "avro", "iceberg"):
         folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
         connection.execute(f"LOAD '{folder}/{name}.duckdb_extension'")
+    # A path that no vended key covers must fail here, and not be looked for at AWS.
+    connection.execute(
+        f"SET s3_endpoint = '{urlsplit(server.url).netloc}'; SET s3_region = 'us-east-1';"
+        " SET s3_url_style = 'path'; SET s3_use_ssl = false"
+    )
     uri = catalog_properties(server, warehouse)["uri"]
     connection.execute(
         f"ATTACH '{warehouse}' AS lake (TYPE iceberg, ENDPOINT '{uri}',"

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nunatak_catalog::metadata::{Direction, NullOrder, SortField, TableMetadata};
+use nunatak_catalog::metadata::{Direction, KEY_PROPERTY, NullOrder, SortField, TableMetadata};
 use nunatak_catalog::{KeyFailure, Loaded, Result, Strategy};
 use nunatak_files::rows::{Order, SortKey, Term};
 use nunatak_store::Tier;
@@ -167,6 +167,7 @@ struct Rounds {
     tally: Tally,
     pass: Option<Pass>,
     has_key_failed: bool,
+    gave_way: bool,
 }
 
 pub async fn run(run: &mut Run<'_>) -> Result<()> {
@@ -180,6 +181,11 @@ pub async fn run(run: &mut Run<'_>) -> Result<()> {
     // Files that have moved to the current spec may then be packed with those that were in it. Those that could
     // not be keyed are compacted as they are.
     if (round(run, &mut rounds).await? && run.trigger == Trigger::Request) || rounds.has_key_failed {
+        round(run, &mut rounds).await?;
+    }
+    // A stream of upserts deletes from some input during every rewrite, so it has to wait for one.
+    if rounds.gave_way && !run.is_waiting && run.load().await?.metadata.properties.contains_key(KEY_PROPERTY) {
+        let _upserts = run.maintenance.row_turns.take(run.table.id).await;
         round(run, &mut rounds).await?;
     }
     keying::publish(run, rounds.pass).await
@@ -251,6 +257,7 @@ async fn round(run: &mut Run<'_>, rounds: &mut Rounds) -> Result<bool> {
         rewriter.commit(run).await
     };
     let outcome = outcome.await;
+    rounds.gave_way = rewriter.gave_way;
     rounds.tally += rewriter.tally;
     if rounds.tally.manifests_replaced > 0 {
         run.summary = describe(&rounds.tally);

@@ -30,15 +30,15 @@ struct Attempt<'a> {
     jobs: &'a [Job],
     is_group: bool,
     inference: Inference,
-    /// With whether the table's plugin is to compute its key.
-    is_keyed: bool,
+    /// Whether the table's plugin, if it has one, is to key the rows.
+    runs_plugin: bool,
     turn: Option<&'a Turn<'a>>,
 }
 
 impl Ingest {
     /// Gives an outcome for the first of `jobs` and for as many more as can share its commit.
     pub(super) async fn load_all(&self, load: &Load, jobs: &[Job], is_group: bool) -> Result<Vec<Outcome>> {
-        let (mut inference, mut lost, mut rows_turn) = (Inference::Sample, 0, None);
+        let (mut inference, mut lost, mut rows_turn, mut runs_plugin) = (Inference::Sample, 0, None, true);
         loop {
             let found = self.open(&load.table, &jobs[0].rights).await?;
             let table = found.as_ref().and_then(|found| Some(found.base.as_ref()?.table.record.clone()));
@@ -52,9 +52,10 @@ impl Ingest {
                 Some(table) => Some(self.catalog.turn(table).await),
                 None => None,
             };
-            let attempt = Attempt { load, jobs, is_group, inference, is_keyed: true, turn: turn.as_ref() };
+            let attempt = Attempt { load, jobs, is_group, inference, runs_plugin, turn: turn.as_ref() };
             match self.attempt(attempt).await {
                 Err(Failure::Atypical) if inference == Inference::Sample => inference = Inference::Whole,
+                Err(Failure::Plugin(_)) if runs_plugin => runs_plugin = false,
                 Err(Failure::Catalog(CatalogError::Conflict(_) | CatalogError::Exists(_)))
                     if lost < MAX_ATTEMPTS =>
                 {
@@ -132,7 +133,7 @@ impl Ingest {
         let head = crate::commit::head_of(&target.metadata, branch)?.cloned();
         let had_rows = head.is_some();
         let writing = Writing {
-            layout: target.layout()?,
+            layout: if attempt.runs_plugin { self.keyed_layout(&target).await? } else { target.layout()? },
             settings: self.maintenance.settings.clone(),
             encryption: target.encryption.clone(),
             target_bytes: target.target_bytes(),

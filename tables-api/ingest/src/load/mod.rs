@@ -121,6 +121,8 @@ impl Ingest {
 enum Failure {
     /// The types that the first rows suggested do not hold.
     Atypical,
+    /// The table's plugin failed, which leaves the rows unkeyed.
+    Plugin(String),
     Catalog(CatalogError),
 }
 
@@ -144,6 +146,7 @@ impl From<FileError> for Failure {
     fn from(error: FileError) -> Self {
         match error {
             FileError::Io(error) => error.downcast::<RowError>().unwrap_or_else(RowError::Io).into(),
+            FileError::Key(cause) => Self::Plugin(cause),
             error => CatalogError::from(error).into(),
         }
     }
@@ -153,6 +156,7 @@ impl From<Failure> for CatalogError {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Atypical => Self::Invalid("the input changed while it was read".into()),
+            Failure::Plugin(cause) => Self::Invalid(cause),
             Failure::Catalog(error) => error,
         }
     }
