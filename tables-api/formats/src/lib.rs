@@ -2,6 +2,29 @@
 //!
 //! Everything here blocks, and spreads its work over the rayon pool that it is called in.
 
+mod batches;
+mod block;
+mod convert;
+mod csv;
+mod draft;
+mod input;
+mod json;
+mod limits;
+mod names;
+mod number;
+mod plan;
+mod profile;
+mod records;
+mod settings;
+mod stated;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod text;
+mod time;
+mod typed;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -9,6 +32,11 @@ use arrow_buffer::BooleanBuffer;
 use nunatak_files::rows::RangeSource;
 use nunatak_table_metadata::{Schema, TableMetadata};
 use serde::{Deserialize, Serialize};
+
+use draft::Draft;
+use input::Input;
+use settings::Settings;
+use survey::Survey;
 
 pub type Result<T, E = RowError> = std::result::Result<T, E>;
 
@@ -23,6 +51,13 @@ pub enum RowError {
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
+
+macro_rules! invalid {
+    ($($message:tt)+) => {
+        $crate::RowError::Invalid(format!($($message)+))
+    };
+}
+pub(crate) use invalid;
 
 /// What a user may say about an input. Each is text, as a query parameter gives it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -85,5 +120,31 @@ pub fn open(
     table: Option<&TableMetadata>,
     inference: Inference,
 ) -> Result<Rows> {
-    todo!()
+    let draft = Draft::new(table, options.schema.as_deref())?;
+    let settings = Arc::new(Settings::new(options, &draft)?);
+    guarded(|| {
+        let mut input = Input::detect(source, options)?;
+        let mut read = |inference| {
+            let survey = Survey::take(&mut input, &settings, &draft, inference)?;
+            plan::rows(survey, draft.clone(), &settings)
+        };
+        match read(inference) {
+            // The sample left a question open.
+            Err(RowError::Atypical) => read(Inference::Whole),
+            rows => rows,
+        }
+    })
+}
+
+/// Arrow's decoders and kernels panic on some damaged input.
+fn guarded<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err(invalid!("the data cannot be decoded")))
+}
+
+/// The start of a user's text, in quotes, for a message.
+fn shown(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
 }
