@@ -184,7 +184,8 @@ pub async fn run(run: &mut Run<'_>) -> Result<()> {
         round(run, &mut rounds).await?;
     }
     // A stream of upserts deletes from some input during every rewrite, so it has to wait for one.
-    if rounds.gave_way && !run.is_waiting && run.load().await?.metadata.properties.contains_key(KEY_PROPERTY) {
+    if rounds.gave_way && !run.is_waiting && run.load().await?.metadata.properties.contains_key(KEY_PROPERTY)
+    {
         let _upserts = run.maintenance.row_turns.take(run.table.id).await;
         round(run, &mut rounds).await?;
     }
