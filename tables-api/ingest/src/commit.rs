@@ -46,11 +46,6 @@ pub struct Edit {
     pub riders: Txn,
 }
 
-pub struct Committed {
-    pub table: Loaded,
-    pub snapshot_id: Option<i64>,
-}
-
 /// Where a change of `branch` starts from.
 pub fn head_of<'a>(table: &'a TableMetadata, branch: &str) -> Result<Option<&'a Arc<Snapshot>>> {
     match table.refs.get(branch) {
@@ -73,7 +68,7 @@ impl Ingest {
 
     /// Creates a staged table, and its namespace. `Conflict` or `Exists` says that another writer has changed the
     /// schema or spec, or made the table, and that the caller may start again. The caller discards its own files.
-    pub(crate) async fn commit(&self, target: &Target, edit: &Edit) -> Result<Committed> {
+    pub(crate) async fn commit(&self, target: &Target, edit: &Edit) -> Result<Loaded> {
         let turn = match &target.base {
             Some(base) => Some(self.catalog.turn(&base.table).await),
             None => None,
@@ -87,7 +82,7 @@ impl Ingest {
         turn: Option<&Turn<'_>>,
         target: &Target,
         edit: &Edit,
-    ) -> Result<Committed> {
+    ) -> Result<Loaded> {
         let mut written = Vec::new();
         let outcome = match turn.zip(target.base.as_ref()) {
             Some((turn, base)) => self.change(turn, base, target, edit, &mut written).await,
@@ -99,15 +94,14 @@ impl Ingest {
         outcome
     }
 
-    async fn create(&self, target: &Target, edit: &Edit, written: &mut Vec<String>) -> Result<Committed> {
+    async fn create(&self, target: &Target, edit: &Edit, written: &mut Vec<String>) -> Result<Loaded> {
         let mut staged = target.clone();
-        let (snapshot_id, updates) = self.snapshot(target, edit, written).await?.unzip();
-        staged.update(updates.unwrap_or_default())?;
+        staged.update(self.snapshot(target, edit, written).await?)?;
         self.catalog.ensure_namespace(&target.name.bucket, &target.name.namespace).await?;
         let origin = Origin::Metadata(Box::new(TableMetadata::clone(&staged.metadata)));
         let catalog = self.catalog.with_riders(edit.riders.clone());
         let table = catalog.create_table(&target.name, origin, &|_| {}, &*target.rights).await?;
-        Ok(Committed { table: catalog.load(table).await?, snapshot_id })
+        catalog.load(table).await
     }
 
     async fn change(
@@ -117,7 +111,7 @@ impl Ingest {
         target: &Target,
         edit: &Edit,
         written: &mut Vec<String>,
-    ) -> Result<Committed> {
+    ) -> Result<Loaded> {
         let (head, before) = (turn.load().await?, &base.metadata);
         let mut requirements = Vec::new();
         if edit.has_read_rows || !target.updates.is_empty() {
@@ -139,29 +133,24 @@ impl Ingest {
 
         let mut next = Target { metadata: head.metadata.clone(), updates: Vec::new(), ..target.clone() };
         next.update(target.updates.clone())?;
-        let (snapshot_id, updates) = self.snapshot(&next, edit, written).await?.unzip();
+        let updates = self.snapshot(&next, edit, written).await?;
         requirements.push(Requirement::RefSnapshotId {
             ref_name: edit.branch().into(),
             snapshot_id: head.metadata.refs.get(edit.branch()).map(|held| held.snapshot_id),
         });
-        next.updates.extend(updates.into_iter().flatten());
+        next.updates.extend(updates);
         let change = Change::new(requirements, next.updates, target.rights.clone());
         turn.commit_with(&change, edit.riders.clone()).await?;
-        Ok(Committed { table: turn.load().await?, snapshot_id })
+        turn.load().await
     }
 
-    /// Writes the manifests, and gives the snapshot's id and the updates that add it.
-    async fn snapshot(
-        &self,
-        target: &Target,
-        edit: &Edit,
-        written: &mut Vec<String>,
-    ) -> Result<Option<(i64, Vec<Update>)>> {
+    /// Writes the manifests, and gives the updates that add the snapshot: none if no file changes.
+    async fn snapshot(&self, target: &Target, edit: &Edit, written: &mut Vec<String>) -> Result<Vec<Update>> {
         let (catalog, table) = (&*self.catalog, &target.metadata);
         let parent = head_of(table, edit.branch())?;
         let removes_all = matches!(edit.removal, Removal::Everything);
         if edit.added.is_empty() && edit.summary.is_empty() && !(removes_all && parent.is_some()) {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let mut manifests = match parent {
             Some(parent) => catalog.files().manifests(parent).await?,
@@ -215,6 +204,6 @@ impl Ingest {
         let reference =
             SnapshotRef { snapshot_id, ..held.unwrap_or_else(|| SnapshotRef::branch(snapshot_id)) };
         let moved = Update::SetSnapshotRef { ref_name: edit.branch().into(), reference };
-        Ok(Some((snapshot_id, vec![Update::AddSnapshot { snapshot }, moved])))
+        Ok(vec![Update::AddSnapshot { snapshot }, moved])
     }
 }

@@ -102,7 +102,7 @@ pub fn texts(array: &dyn Array, column: &str) -> Result<Texts> {
 fn unreadable(error: FileError) -> RowError {
     match error {
         FileError::Io(error) => RowError::Io(error),
-        FileError::Malformed(cause) | FileError::Unsupported(cause) => {
+        FileError::Malformed(cause) | FileError::Unsupported(cause) | FileError::Key(cause) => {
             invalid!("cannot read the Parquet file: {cause}")
         }
     }

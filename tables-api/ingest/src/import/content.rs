@@ -39,7 +39,7 @@ pub fn rejection_of(error: FileError) -> Result<(RejectionKind, String)> {
     match error {
         FileError::Malformed(cause) => Ok((RejectionKind::Damaged, cause)),
         FileError::Unsupported(cause) => Ok((RejectionKind::Schema, format!("unsupported: {cause}"))),
-        FileError::Io(_) => Err(error.into()),
+        FileError::Io(_) | FileError::Key(_) => Err(error.into()),
     }
 }
 

@@ -225,7 +225,7 @@ impl Run<'_> {
             return Ok(staged);
         }
         let created = self.ingest.commit(&staged, &Edit::default()).await?;
-        self.ingest.target_of(created.table, &self.file_rights()).await
+        self.ingest.target_of(created, &self.file_rights()).await
     }
 
     async fn create_for_text(

@@ -53,6 +53,6 @@ impl Ingest {
             tokio::task::spawn_blocking(open).await.map_err(StoreError::from)?.map_err(Failure::from)?;
         let columns = (rows.schema, &rows.key[..], rows.cursor);
         let Some(plan) = self.plan(&load, mode, None, columns, &[], rights).await? else { return Ok(None) };
-        Ok(Some(self.commit(&plan.target, &Edit::default()).await?.table))
+        Ok(Some(self.commit(&plan.target, &Edit::default()).await?))
     }
 }
