@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 from pyiceberg.table import Table
 
 from harness.duck import duckdb_on_catalog
-from harness.environment import REGION
 from harness.table_contents import ids_of, rows_of
 from harness.tools import nunatak_binary
 from harness.waiting import wait_until
@@ -107,9 +106,6 @@ class Landing:
         """As both PyIceberg and DuckDB read them."""
         rows = rows_of(self.table())
         with duckdb_on_catalog(self.server, self.lake.name) as duck:
-            # A path that no vended keys cover then fails here, and is not looked for at AWS.
-            duck.execute(f"SET s3_endpoint = '127.0.0.1:{self.server.port}'; SET s3_region = '{REGION}'")
-            duck.execute("SET s3_use_ssl = false; SET s3_url_style = 'path'")
             seen = duck.execute("FROM lake.sales.events ORDER BY id").to_arrow_table().to_pylist()
         if seen != rows:
             raise RuntimeError(f"DuckDB read {seen}, and PyIceberg {rows}")

@@ -105,7 +105,7 @@ def _single_file(lake: Lake, kilobytes: int) -> list[str]:
     file.unlink()
     lake.create_table(name, WIDE)
 
-    url, times = f"{lake.server.url}/_nunatak/v1/tables/{lake.full_name(name)}/import", []
+    url, times = f"{lake.server.url}/_nunatak/v1/tables/{lake.full_name(name)}/imports", []
     with requests.Session() as session:
         for copy in range(1, SINGLE_RUNS + 1):
             source = f"s3://{SOURCES}/{name}/{copy:02}.parquet"
