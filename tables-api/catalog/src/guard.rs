@@ -17,6 +17,8 @@ use crate::{
 
 /// Pins in flight at once. They share syncs.
 const CONCURRENT_PINS: usize = 512;
+/// Files being looked up at once. On a mount, each is a request.
+const CONCURRENT_LOOKUPS: usize = 32;
 
 /// What the author of a commit may do with objects. A table must not become a way to reach a file that its
 /// author could not read.
@@ -98,11 +100,16 @@ impl Survey<'_> {
             return Ok(None);
         }
         let meanings = self.catalog.files.find_all(path).await?;
+        self.note(path, meanings).map(Some)
+    }
+
+    /// Checks and notes each object that `path` may mean, and gives the first.
+    fn note(&mut self, path: &str, meanings: Vec<StoredFile>) -> Result<StoredFile> {
         for file in &meanings {
             file.require_nameable(&self.home, self.rights)?;
             self.named.push(file.into());
         }
-        meanings.into_iter().next().map(Some).ok_or_else(|| CatalogError::MissingFile(path.into()))
+        meanings.into_iter().next().ok_or_else(|| CatalogError::MissingFile(path.into()))
     }
 
     /// As [`Self::name`] for a list or a manifest. Returns `None` if its contents have been surveyed.
@@ -115,15 +122,25 @@ impl Survey<'_> {
     }
 
     /// As [`Self::name`] for data, delete and statistics files, which are checked only if the settings say so.
-    async fn content(&mut self, path: &str, stated: Option<i64>) -> Result<()> {
-        let is_checked = self.catalog.settings.check_files;
-        match (self.name(path).await.map(|file| file.map(|file| file.object.summary.size as i64)), stated) {
-            (Err(CatalogError::MissingFile(_)), _) if !is_checked => Ok(()),
-            (Ok(Some(size)), Some(stated)) if is_checked && size != stated => {
-                Err(CatalogError::Invalid(format!("the file {path} has {size} bytes, not {stated}")))
+    /// Each path comes with its stated size.
+    async fn contents(&mut self, mut paths: Vec<(&str, Option<i64>)>) -> Result<()> {
+        let (files, is_checked) = (&self.catalog.files, self.catalog.settings.check_files);
+        paths.retain(|(path, _)| self.seen.insert((*path).to_owned()));
+        let lookups = stream::iter(0..paths.len()).map(|at| files.find_all(paths[at].0));
+        let mut found = lookups.buffered(CONCURRENT_LOOKUPS).enumerate();
+        while let Some((at, meanings)) = found.next().await {
+            let (path, stated) = paths[at];
+            match (self.note(path, meanings?).map(|file| file.object.summary.size as i64), stated) {
+                (Err(CatalogError::MissingFile(_)), _) if !is_checked => {}
+                (Ok(size), Some(stated)) if is_checked && size != stated => {
+                    return Err(CatalogError::Invalid(format!(
+                        "the file {path} has {size} bytes, not {stated}"
+                    )));
+                }
+                (noted, _) => _ = noted?,
             }
-            (named, _) => named.map(drop),
         }
+        Ok(())
     }
 
     /// Deletes of a file that has been rewritten would leave their rows alive in its successor.
@@ -182,8 +199,13 @@ impl Survey<'_> {
                     self.seen.extend(entries.filter(|entry| entry.is_live()).map(|entry| entry.file.path));
                 }
             }
+            let paths: Vec<(&str, Option<i64>)> = entries
+                .iter()
+                .filter(|entry| entry.is_live())
+                .map(|entry| (entry.file.path.as_str(), Some(entry.file.size)))
+                .collect();
+            self.contents(paths).await?;
             for entry in entries.iter().filter(|entry| entry.is_live()) {
-                self.content(&entry.file.path, Some(entry.file.size)).await?;
                 // A table that is registered, or a rewrite, may carry deletes that have long been dangling.
                 if entry.status == Status::Added && parent.is_some() && snapshot.operation() != "replace" {
                     targets.extend(files.delete_targets(&entry.file).await?);
@@ -226,9 +248,8 @@ impl Catalog {
         {
             survey.snapshot(snapshot, snapshot.parent_snapshot_id.and_then(|id| old?.snapshot(id))).await?;
         }
-        for path in new.attached_paths() {
-            survey.content(path, None).await?;
-        }
+        let attached: Vec<(&str, Option<i64>)> = new.attached_paths().map(|path| (path, None)).collect();
+        survey.contents(attached).await?;
         for entry in &new.metadata_log {
             match survey.name(&entry.metadata_file).await {
                 // A table that comes from elsewhere may have lost its old metadata, which no reader needs.
