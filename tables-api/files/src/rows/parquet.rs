@@ -1,5 +1,6 @@
 //! Reading a Parquet file, a page of each column at a time.
 
+mod bounds;
 mod codecs;
 mod pages;
 
@@ -106,6 +107,7 @@ fn read_footer(source: &dyn RangeSource) -> Result<ParquetMetaData> {
         return Err(unsupported(format!("the Parquet footer takes {length} bytes")));
     }
     let footer = source.read(start..end)?;
+    bounds::check_footer(&footer)?;
     decode(|| ParquetMetaDataReader::decode_metadata(&footer).map_err(malformed))
 }
 

@@ -16,10 +16,8 @@ use super::statistics::{Ends, Statistics, owned};
 use crate::Result;
 use crate::rows::metrics::{Side, extreme, null_count};
 use crate::rows::parquet::{ParquetFile, check_chunk, chunk_start};
-use crate::rows::{RangeSource, malformed, unsupported};
+use crate::rows::{RangeSource, malformed};
 
-/// It bounds recursion. A list or a map takes two levels.
-const MAX_DEPTH: usize = 96;
 /// Writers cut statistics to 64 bytes or more, less a broken character. Many never say whether they did.
 const SHORTEST_CUT_BYTES: usize = 60;
 
@@ -38,7 +36,7 @@ pub(super) fn outline(source: Arc<dyn RangeSource>) -> Result<Outline> {
     }
 
     let mut walk = Walk { file, groups, in_variant: Vec::new(), next_leaf: 0, obstacle: None };
-    walk.survey(file.schema(), 0)?;
+    walk.survey(file.schema(), true);
     let columns = opened.fields().iter().map(|field| walk.node(field)).collect::<Result<Vec<_>>>()?;
     let obstacle = walk.obstacle.or_else(|| arrow_hints::obstacle(file));
     Ok(Outline { rows: file.num_rows(), columns, split_offsets, obstacle })
@@ -56,24 +54,20 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// Notes what the Arrow form of the schema hides.
-    fn survey(&mut self, group: &Type, depth: usize) -> Result<()> {
-        if depth > MAX_DEPTH {
-            return Err(unsupported(format!("a Parquet schema nests more than {MAX_DEPTH} levels")));
-        }
+    fn survey(&mut self, group: &Type, is_root: bool) {
         let info = group.get_basic_info();
         for member in group.get_fields() {
             if self.obstacle.is_none() && !has_standard_layout(group, member) {
-                let name = if depth == 0 { member.name() } else { group.name() };
+                let name = if is_root { member.name() } else { group.name() };
                 self.obstacle =
                     Some(format!("column {name} is a list or map in a legacy layout, which DuckDB misreads"));
             }
             if member.is_group() {
-                self.survey(member, depth + 1)?;
+                self.survey(member, false);
             } else {
                 self.in_variant.push(matches!(info.logical_type_ref(), Some(LogicalType::Variant { .. })));
             }
         }
-        Ok(())
     }
 
     fn node(&mut self, field: &FieldRef) -> Result<Node> {
