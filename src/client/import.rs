@@ -11,7 +11,7 @@ use super::output::{columns, items, text};
 use super::{Api, Output};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(500);
-const STATES: [&str; 4] = ["imported", "rejected", "safe_to_delete", "deleted"];
+const STATES: [&str; 5] = ["imported", "partly_imported", "rejected", "safe_to_delete", "deleted"];
 const IMPORT_OPTIONS: [&str; 8] =
     ["source", "table", "partition_by", "infer", "watch", "copy", "take_ownership", "source_column"];
 
@@ -176,7 +176,10 @@ fn summary(reply: &Value, table: &str) -> String {
     }
     lines.extend([super::output::fields(reply, &counts), rejections(&reply["rejections"])]);
     if items(&reply["ignored_columns"]).next().is_some() {
-        lines.push(format!("the table lacks these columns: {}", text(&reply["ignored_columns"])));
+        lines.push(format!(
+            "left out, since the table lacks these columns: {}",
+            text(&reply["ignored_columns"])
+        ));
     }
     lines.extend(items(&reply["notes"]).map(text));
     if reply["watching"] == true {

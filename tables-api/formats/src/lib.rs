@@ -85,6 +85,9 @@ pub struct Options {
     pub key: Vec<String>,
     /// The column that orders the versions of a row. Every record must have a value in it.
     pub cursor: Option<String>,
+    /// Columns, each with its value in the records that do not mention it. A missing one is added as a string.
+    #[serde(skip)]
+    pub constants: Vec<(String, Option<String>)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, new_null_array};
 use arrow_schema::{DataType, Field as ArrowField, Schema as ArrowSchema};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -18,7 +18,7 @@ use crate::convert::{Style, convert};
 use crate::draft::{Draft, primitive_of};
 use crate::input::Format;
 use crate::limits::{BATCH_BYTES, BATCH_ROWS};
-use crate::names::Names;
+use crate::names::{Names, check_length};
 use crate::settings::Settings;
 use crate::survey::Survey;
 use crate::{Result, RowError, Rows, invalid};
@@ -63,12 +63,13 @@ pub fn rows(survey: Survey, mut draft: Draft, settings: &Settings) -> Result<Row
     check_roles(&draft, &key, cursor.as_ref())?;
     let given: HashMap<&str, usize> =
         stored.iter().map(|position| (sources[*position].name.as_str(), *position)).collect();
+    let constants = add_constants(&mut draft, settings)?;
     if survey.has_rows {
-        relax_absent(&mut draft, &given)?;
+        relax_absent(&mut draft, |name| given.contains_key(name) || constants.contains_key(name))?;
     }
     draft.finish(&key);
 
-    let (schema, outputs) = outputs(&draft, &given, is_essential)?;
+    let (schema, outputs) = outputs(&draft, &given, &constants, is_essential)?;
     let row_bytes: usize = schema.fields().iter().map(|field| null_bytes(field.data_type())).sum();
     let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS);
     let plan =
@@ -127,11 +128,28 @@ fn write_default(field: &Field) -> Option<&Json> {
     field.extra.get("write-default").filter(|value| !value.is_null())
 }
 
+/// By the names that the table has for their columns.
+type Constants = HashMap<String, Option<String>>;
+
+fn add_constants(draft: &mut Draft, settings: &Settings) -> Result<Constants> {
+    let mut constants = Constants::new();
+    for (name, value) in &settings.constants {
+        let name =
+            Names::new(draft.schema.fields.iter().map(|field| field.name.as_str())).spell(name).to_owned();
+        if draft.field(&name).is_none() {
+            check_length(&name)?;
+            draft.ensure(&name, &PrimitiveType::String)?;
+        }
+        constants.insert(name, value.clone());
+    }
+    Ok(constants)
+}
+
 /// Makes optional the required columns that nothing fills.
-fn relax_absent(draft: &mut Draft, given: &HashMap<&str, usize>) -> Result<()> {
+fn relax_absent(draft: &mut Draft, is_filled: impl Fn(&str) -> bool) -> Result<()> {
     let mut absent = Vec::new();
     for (position, field) in draft.schema.fields.iter().enumerate() {
-        if given.contains_key(field.name.as_str()) || write_default(field).is_some() {
+        if is_filled(&field.name) || write_default(field).is_some() {
             continue;
         }
         if draft.not_null.contains(&field.name) {
@@ -148,6 +166,7 @@ fn relax_absent(draft: &mut Draft, given: &HashMap<&str, usize>) -> Result<()> {
 fn outputs(
     draft: &Draft,
     given: &HashMap<&str, usize>,
+    constants: &Constants,
     is_essential: impl Fn(&String) -> bool,
 ) -> Result<(ArrowSchema, Vec<Output>)> {
     let schema = draft.schema.to_iceberg().map_err(|refusal| invalid!("{refusal}"))?;
@@ -157,11 +176,14 @@ fn outputs(
     for (column, field) in columns.iter().zip(memory.iter()) {
         let (name, target) = (&column.name, (*column.field_type).clone());
         let source = given.get(name.as_str()).copied();
-        let stated_default = draft.field(name).and_then(write_default);
-        let default = stated_default.and_then(|value| default_array(value, &target, field.data_type()));
-        if source.is_none() && stated_default.is_some() && default.is_none() {
-            return Err(invalid!("the input has no column {name}, and its default cannot be written"));
-        }
+        let default = match (constants.get(name), draft.field(name).and_then(write_default)) {
+            (Some(value), _) => Some(constant_array(name, value.as_deref(), &target, field.data_type())),
+            (None, Some(value)) => Some(default_array(value, &target, field.data_type()).ok_or_else(|| {
+                invalid!("the input has no column {name}, and its default cannot be written")
+            })),
+            (None, None) => None,
+        };
+        let default = if source.is_none() { default.transpose()? } else { default.and_then(Result::ok) };
         let need = match column.required || draft.not_null.contains(name) {
             _ if is_essential(name) => Need::Always,
             true => Need::InRows,
@@ -172,6 +194,14 @@ fn outputs(
     let fields: Vec<ArrowField> =
         memory.iter().map(|field| ArrowField::clone(field).with_nullable(true)).collect();
     Ok((ArrowSchema::new(fields), outputs))
+}
+
+fn constant_array(name: &str, value: Option<&str>, target: &Type, memory: &DataType) -> Result<ArrayRef> {
+    let Some(text) = value else { return Ok(new_null_array(memory, 1)) };
+    let mut texts = Texts::default();
+    texts.push(text, Kind::String);
+    convert(texts.view(), target, memory, Style::default())
+        .map_err(|fault| invalid!("column {name}, from the path: {}", fault.reason))
 }
 
 /// An array of that one value. Of nested defaults, only an empty list is understood.

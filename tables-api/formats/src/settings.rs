@@ -37,6 +37,7 @@ pub struct Settings {
     pub has_position: bool,
     pub key: Vec<String>,
     pub cursor: Option<String>,
+    pub constants: Vec<(String, Option<String>)>,
 }
 
 impl Settings {
@@ -70,6 +71,7 @@ impl Settings {
             has_position,
             key,
             cursor,
+            constants: options.constants.clone(),
         })
     }
 }

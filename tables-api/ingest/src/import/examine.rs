@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::content::{Content, content_of};
 use super::hive::PathValue;
 use super::new_table::optional_column;
+use super::summary::MAX_NAMED_COLUMNS;
 use super::{Infer, RejectionKind, Request};
 use crate::target::Target;
 
@@ -41,7 +42,6 @@ pub struct Plan {
     pub matcher: Matcher,
     /// Top-level columns by their lower-case names, earlier names included.
     columns: HashMap<String, i32>,
-    schema: iceberg::spec::Schema,
     terms: Vec<Term>,
     source_column: Option<i32>,
     /// The columns that a spec beyond the default may partition by.
@@ -104,7 +104,6 @@ impl Plan {
         Ok(Self {
             matcher: Matcher::new(schema.to_iceberg()?, &table.properties)?,
             columns: column_ids(table),
-            schema: schema.to_iceberg()?,
             terms: fields
                 .iter()
                 .map(|field| Term { source_id: field.source_id, transform: field.transform.clone() })
@@ -149,27 +148,27 @@ impl Plan {
             Ok(finding) => finding,
             Err(Misfit::Schema(reason)) => Finding::Rejected(RejectionKind::Schema, reason),
             Err(Misfit::Partition(reason)) if !self.request.rewrite_rejected => {
-                Finding::Rejected(RejectionKind::Partition, reason)
+                Finding::Rejected(RejectionKind::Partition, self.with_remedy(&footer, &reason))
             }
             Err(Misfit::NeedsRewrite(reason)) if !self.request.rewrite_rejected => {
-                Finding::Rejected(RejectionKind::Schema, format!("it can only be rewritten: {reason}"))
+                Finding::Rejected(RejectionKind::Schema, self.with_remedy(&footer, &reason))
             }
             Err(_) => {
-                ignored.extend(self.left_out(&footer));
+                ignored.extend(self.matcher.left_out(&footer));
                 Finding::Rewrite { constants, rows: footer.rows() }
             }
         };
+        ignored.truncate(MAX_NAMED_COLUMNS);
+        ignored.shrink_to_fit();
         Ok((finding, ignored))
     }
 
-    /// The columns, at any depth, that a rewrite would leave out. A renamed member of a struct counts as one.
-    fn left_out(&self, footer: &Footer) -> Vec<String> {
-        let Ok(schema) = footer.schema(3) else { return vec!["those of unsupported types".into()] };
-        let names = schema.field_id_to_name_map().values();
-        let is_known = |name: &str| {
-            self.id_of(name).is_some() || self.schema.field_by_name_case_insensitive(name).is_some()
-        };
-        names.filter(|name| !is_known(name.as_str())).cloned().collect()
+    fn with_remedy(&self, footer: &Footer, reason: &str) -> String {
+        let remedy = format!("{reason}; --rewrite-rejected rewrites such a file");
+        match self.matcher.left_out(footer).join(", ") {
+            names if names.is_empty() => remedy,
+            names => format!("{remedy}, and leaves out the columns that the table lacks: {names}"),
+        }
     }
 
     /// The path gives a partition, and a column that the file lacks.

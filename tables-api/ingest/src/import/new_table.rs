@@ -7,7 +7,7 @@ use nunatak_catalog::metadata::{Field, Nested, NewTable, PartitionSpec, Schema, 
 use nunatak_catalog::{CatalogError, Result, TableName};
 use nunatak_files::FileError;
 use nunatak_files::rows::RangeSource;
-use nunatak_formats::Options;
+use nunatak_formats::{Inference, Options};
 use nunatak_maintenance::editing::Bridge;
 use nunatak_store::Object;
 
@@ -15,6 +15,7 @@ use super::content::{Content, content_of, rejection_of};
 use super::hive::PathColumns;
 use super::run::Run;
 use super::source::Candidate;
+use super::text::failure_of;
 use super::triage::obstacle;
 use super::{CONCURRENT_FOOTERS, Rejected, RejectionKind};
 use crate::commit::Edit;
@@ -191,26 +192,22 @@ impl Run<'_> {
             }
         }
 
-        let partition_by = self.request.partition_by.clone();
-        let created = match merge(schemas) {
-            Some(fields) => {
-                let in_paths = sample.stated_columns.unwrap_or(sample.path_columns.finish());
-                self.create_as(name, new_table(fields, &in_paths, partition_by.as_deref())?).await.map(Some)
-            }
-            None if self.request.dry_run && !texts.is_empty() => {
-                self.create_as(name, new_table(Vec::new(), &[], None)?).await.map(Some)
-            }
-            None => self.create_for_text(name, texts, &mut unusable).await,
+        let fields = match merge(schemas) {
+            None => self.columns_of_text(&bridge, texts, &mut unusable).await?,
+            fields => fields,
         };
+        let Some(fields) = fields else {
+            unusable.into_iter().for_each(|rejected| self.summary.reject(rejected));
+            self.summary.notes.push("there is no table yet, since no file gives it columns".into());
+            return Ok(None);
+        };
+        let in_paths = sample.stated_columns.unwrap_or(sample.path_columns.finish());
+        let new = new_table(fields, &in_paths, self.request.partition_by.as_deref())?;
+        let created = self.create_as(name, new).await;
         match created {
-            Ok(Some(target)) => {
+            Ok(target) => {
                 self.summary.created = true;
                 Ok(Some(target))
-            }
-            Ok(None) => {
-                unusable.into_iter().for_each(|rejected| self.summary.reject(rejected));
-                self.summary.notes.push("there is no table yet, since no file gives it columns".into());
-                Ok(None)
             }
             Err(exists @ CatalogError::Exists(_)) => {
                 ingest.open(name, &rights).await?.map(Some).ok_or(exists)
@@ -228,20 +225,21 @@ impl Run<'_> {
         self.ingest.target_of(created, &self.file_rights()).await
     }
 
-    async fn create_for_text(
+    /// Those of the first file that has records.
+    async fn columns_of_text(
         &self,
-        name: &TableName,
+        bridge: &Bridge,
         texts: Vec<(String, Object)>,
         unusable: &mut Vec<Rejected>,
-    ) -> Result<Option<Target>> {
-        let (rights, partition_by) = (self.file_rights(), self.request.partition_by.as_deref());
+    ) -> Result<Option<Vec<Field>>> {
         for (path, object) in texts {
-            match self
-                .ingest
-                .create_for_object(name, object, &Options::default(), partition_by, &rights)
-                .await
-            {
-                Ok(Some(table)) => return self.ingest.target_of(table, &rights).await.map(Some),
+            let source = bridge.source(object);
+            let read = move || {
+                nunatak_formats::open(source, &Options::default(), None, Inference::Whole)
+                    .map(|rows| rows.schema)
+            };
+            match self.on_thread(read).await?.map_err(failure_of) {
+                Ok(Some(schema)) => return Ok(Some(schema.fields)),
                 Ok(None) => {}
                 Err(CatalogError::Invalid(reason)) => {
                     unusable.push(Rejected { path, kind: RejectionKind::Damaged, reason });

@@ -16,6 +16,8 @@ pub enum SourceState {
     Imported,
     /// Its rows went in, and no snapshot reaches the file.
     SafeToDelete,
+    /// No snapshot reaches the file, and it has a column that did not go in.
+    PartlyImported,
     /// Its rows went in, and it is gone.
     Deleted,
     /// The object holds something that did not go in.
@@ -85,7 +87,10 @@ impl Ingest {
                 } else {
                     match self.object_at(&file).await? {
                         None => SourceState::Deleted,
-                        Some(object) if object.summary.etag == taken.etag => SourceState::SafeToDelete,
+                        Some(object) if object.summary.etag == taken.etag => match taken.is_whole {
+                            true => SourceState::SafeToDelete,
+                            false => SourceState::PartlyImported,
+                        },
                         Some(_) if taken.is_deleted => SourceState::Deleted,
                         Some(_) => SourceState::Rejected,
                     }

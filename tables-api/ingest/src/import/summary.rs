@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// The most rejections, and the most ignored columns, that a summary names.
 const MAX_NAMED: usize = 20;
+pub(super) const MAX_NAMED_COLUMNS: usize = 100;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,8 +65,11 @@ impl Summary {
     }
 
     pub(super) fn ignore_columns(&mut self, names: impl IntoIterator<Item = String>) {
-        let room = MAX_NAMED.saturating_sub(self.ignored_columns.len());
-        self.ignored_columns.extend(names.into_iter().take(room));
+        for name in names {
+            if self.ignored_columns.len() < MAX_NAMED_COLUMNS {
+                self.ignored_columns.insert(name);
+            }
+        }
     }
 
     pub(super) fn absorb(&mut self, other: Self) {

@@ -77,10 +77,9 @@ impl Ingest {
                 .await??;
         let is_new = found.is_none();
         let mut first = LoadSummary { mode, schema_changes: rows.changes.clone(), ..LoadSummary::default() };
-        let (rights, constants) = (&jobs[0].rights, &jobs[0].constants);
+        let rights = &jobs[0].rights;
         let Rows { schema, key, cursor, batches, .. } = rows;
-        let Some(plan) = self.plan(load, mode, found, (schema, &key, cursor), constants, rights).await?
-        else {
+        let Some(plan) = self.plan(load, mode, found, (schema, &key, cursor), rights).await? else {
             return Ok(vec![Outcome::Done(Ok(first))]);
         };
         first.created = is_new;
@@ -104,16 +103,7 @@ impl Ingest {
         };
         let mut summaries = vec![LoadSummary { mode, ..LoadSummary::default() }; inputs.len()];
         summaries[0] = first;
-        let constants = jobs.iter().map(|job| job.constants.clone());
-        let summaries = self
-            .write_and_commit(
-                &attempt,
-                plan,
-                inputs.into_iter().zip(constants).collect(),
-                summaries,
-                &refusals,
-            )
-            .await?;
+        let summaries = self.write_and_commit(&attempt, plan, inputs, summaries, &refusals).await?;
         let outcome = |(summary, refusal): (_, Option<String>)| {
             Outcome::Done(refusal.map_or(Ok(summary), |cause| Err(CatalogError::Invalid(cause))))
         };
@@ -124,7 +114,7 @@ impl Ingest {
         &self,
         attempt: &Attempt<'_>,
         Plan { mut target, mode, key }: Plan,
-        inputs: Vec<(Batches, Vec<(String, String)>)>,
+        inputs: Vec<Batches>,
         summaries: Vec<LoadSummary>,
         refusals: &[Option<String>],
     ) -> Result<Vec<LoadSummary>, Failure> {
@@ -222,12 +212,9 @@ fn gather(
     let mut gathered = vec![Ok(first)];
     for job in others {
         let rows = nunatak_formats::open(job.source.clone(), options, Some(table), Inference::Sample);
-        let is_column = |(name, _): &(String, String)| {
-            table.current_schema().fields.iter().any(|field| field.name == *name)
-        };
         let batches = rows.and_then(|rows| match rows.schema.as_ref() == Some(table.current_schema()) {
-            true if job.constants.iter().all(is_column) => collect(rows.batches, &mut room),
-            _ => Ok(None),
+            true => collect(rows.batches, &mut room),
+            false => Ok(None),
         });
         match batches {
             Ok(Some(batches)) => gathered.push(Ok(batches)),

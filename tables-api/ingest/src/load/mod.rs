@@ -88,8 +88,6 @@ struct Job {
     source: Arc<dyn RangeSource>,
     rights: Arc<dyn FileRights>,
     receipt: Option<Receipt>,
-    /// String columns with one value in every row.
-    constants: Vec<(String, String)>,
     riders: Txn,
 }
 
@@ -113,7 +111,7 @@ impl Ingest {
         {
             return Ok(summary);
         }
-        self.run_load(load, Job { source, rights, receipt, constants: Vec::new(), riders: Txn::new() }).await
+        self.run_load(load, Job { source, rights, receipt, riders: Txn::new() }).await
     }
 }
 

@@ -2,22 +2,14 @@
 
 use std::sync::Arc;
 
-use nunatak_catalog::{FileRights, Loaded, Result, Table, TableName};
-use nunatak_files::rows::RangeSource;
-use nunatak_formats::{Inference, Options};
+use nunatak_catalog::{FileRights, Result, Table};
+use nunatak_formats::Options;
 use nunatak_maintenance::editing::source_of;
 use nunatak_meta::Txn;
-use nunatak_store::{Object, StoreError};
+use nunatak_store::Object;
 
-use super::plan::settle;
-use super::{Failure, Job, Load};
+use super::{Job, Load};
 use crate::Ingest;
-use crate::commit::Edit;
-
-fn plain(table: &TableName, options: &Options, partition_by: Option<&str>) -> Load {
-    let (table, options, partition_by) = (table.clone(), options.clone(), partition_by.map(Into::into));
-    Load { table, mode: None, options, branch: None, partition_by, is_dry_run: false }
-}
 
 impl Ingest {
     /// Appends, or upserts if the table has a key, in one commit with `riders`. Returns the number of records.
@@ -25,34 +17,14 @@ impl Ingest {
         &self,
         table: &Table,
         source: Object,
-        options: &Options,
-        constants: Vec<(String, String)>,
+        options: Options,
         rights: &Arc<dyn FileRights>,
         riders: Txn,
     ) -> Result<u64> {
-        let (name, source) =
+        let (table, source) =
             (self.catalog.current(table).await?.record.name, source_of(&self.maintenance, source));
-        let job = Job { source, rights: rights.clone(), receipt: None, constants, riders };
-        Ok(self.run_load(plain(&name, options, None), job).await?.records)
-    }
-
-    /// Creates an empty table with the object's columns. `None` if it has no records.
-    pub(crate) async fn create_for_object(
-        &self,
-        name: &TableName,
-        source: Object,
-        options: &Options,
-        partition_by: Option<&str>,
-        rights: &Arc<dyn FileRights>,
-    ) -> Result<Option<Loaded>> {
-        let load = plain(name, options, partition_by);
-        let ((mode, options), source): (_, Arc<dyn RangeSource>) =
-            (settle(&load, None)?, source_of(&self.maintenance, source));
-        let open = move || nunatak_formats::open(source, &options, None, Inference::Whole);
-        let rows =
-            tokio::task::spawn_blocking(open).await.map_err(StoreError::from)?.map_err(Failure::from)?;
-        let columns = (rows.schema, &rows.key[..], rows.cursor);
-        let Some(plan) = self.plan(&load, mode, None, columns, &[], rights).await? else { return Ok(None) };
-        Ok(Some(self.commit(&plan.target, &Edit::default()).await?))
+        let load = Load { table, mode: None, options, branch: None, partition_by: None, is_dry_run: false };
+        let job = Job { source, rights: rights.clone(), receipt: None, riders };
+        Ok(self.run_load(load, job).await?.records)
     }
 }

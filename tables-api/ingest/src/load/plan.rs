@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nunatak_catalog::metadata::{
-    CURSOR_PROPERTY, Field, KEY_PROPERTY, LAST_ADDED, NewTable, PartitionSpec, Schema, TableMetadata, Type,
-    Update,
+    CURSOR_PROPERTY, Field, KEY_PROPERTY, LAST_ADDED, NewTable, PartitionSpec, Schema, TableMetadata, Update,
 };
 use nunatak_catalog::{CatalogError, FileRights, Result};
 use nunatak_formats::Options;
@@ -104,15 +103,9 @@ impl Ingest {
         mode: Mode,
         found: Option<Target>,
         (schema, key, cursor): (Option<Schema>, &[String], Option<String>),
-        constants: &[(String, String)],
         rights: &Arc<dyn FileRights>,
     ) -> Result<Option<Plan>> {
         let Some(mut schema) = schema else { return Ok(None) };
-        add_constants(
-            &mut schema,
-            constants,
-            found.as_ref().map_or(0, |found| found.metadata.last_column_id),
-        )?;
         let spec = load.partition_by.as_ref().map(|text| parse_spec(text, &schema)).transpose()?;
         let mut target = match found {
             None => {
@@ -146,29 +139,6 @@ impl Ingest {
         }
         Ok(Some(Plan { target, mode, key }))
     }
-}
-
-fn add_constants(schema: &mut Schema, constants: &[(String, String)], last_column_id: i32) -> Result<()> {
-    let string = || Type::Primitive("string".into());
-    for (name, _) in constants {
-        match schema.fields.iter().find(|field| field.name == *name) {
-            Some(field) if field.field_type == string() => {}
-            Some(_) => return Err(invalid(format!("the column {name} is not a string"))),
-            None => {
-                let (id, (doc, extra)) =
-                    (schema.highest_field_id().max(last_column_id) + 1, Default::default());
-                schema.fields.push(Field {
-                    id,
-                    name: name.clone(),
-                    required: false,
-                    field_type: string(),
-                    doc,
-                    extra,
-                });
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Makes a new key the identifier fields, or removes those if Iceberg does not allow it to be.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, StringArray};
+use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use nunatak_catalog::metadata::Snapshot;
 use nunatak_files::rows::{Layout, sorted_by};
@@ -68,19 +68,20 @@ impl Written {
 }
 
 impl Writing {
-    /// Each input comes with its constants. After a failure too, the result names every file that was written.
+    /// After a failure too, the result names every file that was written.
     pub fn run(
         &self,
         bridge: &Bridge,
-        inputs: Vec<(Batches, Vec<(String, String)>)>,
+        inputs: Vec<Batches>,
         summaries: Vec<LoadSummary>,
     ) -> (Written, Result<()>) {
         let mut written = Written { spec_id: bridge.table.default_spec_id, summaries, ..Written::default() };
         let (mut files, mut counts) =
             (TableFiles::new(bridge, self.encryption.clone()), vec![0; inputs.len()]);
-        let batches = inputs.into_iter().enumerate().flat_map(|(input, (batches, constants))| {
-            batches.map(move |batch| Ok((input, self.with_constants(batch.map_err(carried)?, &constants)?)))
-        });
+        let batches = inputs
+            .into_iter()
+            .enumerate()
+            .flat_map(|(input, batches)| batches.map(move |batch| Ok((input, batch.map_err(carried)?))));
         let batches = batches.inspect(|batch: &Result<(usize, Batch)>| {
             batch.iter().for_each(|(input, batch)| counts[*input] += batch.rows.num_rows() as u64);
         });
@@ -151,26 +152,5 @@ impl Writing {
             return rows.try_for_each(|rows| rows.map(drop));
         }
         files.write(&self.layout, &self.settings, self.target_bytes, rows)
-    }
-
-    /// Their columns are among the batch's already, or follow them in this order.
-    fn with_constants(&self, batch: Batch, constants: &[(String, String)]) -> Result<Batch> {
-        if constants.is_empty() {
-            return Ok(batch);
-        }
-        let (fields, count) = (self.layout.fields(), batch.rows.num_rows());
-        let columns = fields.iter().enumerate().map(|(position, field)| {
-            let values = match constants.iter().find(|(name, _)| name == field.name()) {
-                Some((_, value)) => {
-                    Arc::new(StringArray::from_iter_values(std::iter::repeat_n(value, count)))
-                }
-                None => batch.rows.column(position).clone(),
-            };
-            (field.name(), values, true)
-        });
-        Ok(Batch {
-            rows: RecordBatch::try_from_iter_with_nullable(columns).map_err(unsupported)?,
-            deletes: batch.deletes,
-        })
     }
 }

@@ -134,6 +134,9 @@ impl<A: Authors> Follower<A> {
         for rejected in &summary.rejections {
             tracing::warn!(table = %watch.name, path = rejected.path, reason = rejected.reason, "a file was rejected");
         }
+        if !summary.ignored_columns.is_empty() {
+            tracing::warn!(table = %watch.name, columns = ?summary.ignored_columns, "the table lacks columns of new files");
+        }
         if is_listing {
             let bucket = match store.bucket(&folder.bucket).await {
                 Err(StoreError::NoSuchBucket) => None,

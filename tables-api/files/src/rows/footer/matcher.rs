@@ -39,7 +39,7 @@ pub struct Described {
     pub rows: i64,
     pub metrics: Metrics,
     pub split_offsets: Vec<i64>,
-    /// The file's top-level columns that the table has dropped, which no reader of the table will see.
+    /// The file's columns that the table has dropped, which no reader of the table will see.
     pub unknown_columns: Vec<String>,
     /// By field id, whatever the metrics modes.
     known: HashMap<i32, Known>,
@@ -142,6 +142,13 @@ impl Matcher {
             let is_same = found.iter().eq(footer.outline.columns.iter().map(|node| &node.field));
             is_same.then_some(members).ok_or_else(|| malformed("the file changed after its footer was read"))
         })
+    }
+
+    /// The file's columns, at any depth, that [`Self::read`] leaves out.
+    pub fn left_out(&self, footer: &Footer) -> Vec<String> {
+        Matching::new(self.columns(), footer, &self.mapping)
+            .map(|matching| matching.unknown)
+            .unwrap_or_default()
     }
 
     /// Fails if not even a rewrite would fit the file to the table.

@@ -21,7 +21,7 @@ pub(super) struct Matching<'a> {
     pub pairs: Vec<(&'a Column, &'a Node)>,
     /// The outermost of the table's columns that the file lacks.
     pub absent: Vec<&'a Column>,
-    /// The file's top-level columns that the table lacks.
+    /// The file's columns that the table lacks, at any depth, as `address.city`.
     pub unknown: Vec<String>,
     pub obstacle: Option<String>,
 }
@@ -30,20 +30,19 @@ impl<'a> Matching<'a> {
     pub fn new(columns: &'a [Column], footer: &'a Footer, mapping: &NameMapping) -> Result<Self, Misfit> {
         let mut matching = Self { has_ids: footer.has_ids(), ..Self::default() };
         let entries: Vec<&MappedField> = mapping.fields().iter().collect();
-        (matching.fields, matching.unknown) = matching.members(columns, &footer.outline.columns, &entries)?;
+        matching.fields = matching.members(columns, &footer.outline.columns, &entries)?;
         if matching.pairs.is_empty() {
             return Err(Misfit::Schema("the file shares no column with the table".to_owned()));
         }
         Ok(matching)
     }
 
-    /// Also gives the names of the nodes that match no column.
     fn members(
         &mut self,
         columns: &'a [Column],
         nodes: &'a [Node],
         entries: &[&MappedField],
-    ) -> Result<(Fields, Vec<String>), Misfit> {
+    ) -> Result<Fields, Misfit> {
         let by_name: HashMap<&str, &Column> = columns.iter().map(|column| (column.name(), column)).collect();
         let by_id: HashMap<i32, &Column> = columns.iter().map(|column| (column.id, column)).collect();
         let by_lowercase = LazyCell::new(|| {
@@ -54,7 +53,7 @@ impl<'a> Matching<'a> {
             mapped.extend(entry.names().iter().map(|name| (name.as_str(), entry)));
         }
 
-        let (mut fields, mut unknown, mut matched) = (Vec::<Field>::new(), Vec::new(), HashSet::new());
+        let (mut fields, mut matched) = (Vec::<Field>::new(), HashSet::new());
         for (spare_id, node) in (i32::MIN..).zip(nodes) {
             let name = node.name();
             let entry = mapped.get(name).copied();
@@ -66,7 +65,7 @@ impl<'a> Matching<'a> {
                 if mapped_id.is_none() || (self.has_ids && node.id() != mapped_id) {
                     self.object(format!("the table has no column {name}, and not every engine can skip it"));
                 }
-                unknown.push(name.to_owned());
+                self.unknown.push(name.to_owned());
                 fields.push(field(name, node.field.data_type().clone(), Some(spare_id)));
                 continue;
             };
@@ -79,7 +78,7 @@ impl<'a> Matching<'a> {
             fields.push(self.pair(column, node, entry)?);
         }
         self.absent.extend(columns.iter().filter(|column| !matched.contains(&column.id)));
-        Ok((fields.into(), unknown))
+        Ok(fields.into())
     }
 
     /// `entry` is what the mapping has under the node's name.
@@ -98,11 +97,11 @@ impl<'a> Matching<'a> {
         }
         self.pairs.push((column, node));
 
-        let entries = mapping::children(entry);
+        let (entries, first_unknown) = (mapping::children(entry), self.unknown.len());
         let part = |name: &str| entries.iter().copied().find(|entry| entry.names().iter().any(|n| n == name));
         let data_type = match (&column.shape, node.field.data_type(), &node.children[..]) {
             (Shape::Struct(members), DataType::Struct(_), nodes) => {
-                DataType::Struct(self.members(members, nodes, &entries)?.0)
+                DataType::Struct(self.members(members, nodes, &entries)?)
             }
             (Shape::List(element), DataType::List(_), [found]) => {
                 DataType::List(Arc::new(self.pair(element, found, part("element"))?))
@@ -113,6 +112,9 @@ impl<'a> Matching<'a> {
             ),
             (_, other, _) => other.clone(),
         };
+        for inner in &mut self.unknown[first_unknown..] {
+            *inner = format!("{name}.{inner}");
+        }
         Ok(field(name, data_type, Some(id)))
     }
 
