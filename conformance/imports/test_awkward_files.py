@@ -95,3 +95,14 @@ def test_a_path_fills_only_what_a_text_file_lacks_and_changes_no_column(landing,
     assert landing.rows() == [
         {"id": n, "day": date(2024, 2, 29), "n": value} for n, value in [(1, 1), (2, 7)]
     ]
+
+
+def test_a_new_table_takes_members_and_types_from_the_files_that_have_them(landing):
+    for n in (1, 2):
+        landing.put(f"{n}", parquet([n], price=[None], place=[{"city": "a"}]))
+    landing.put("3", parquet([3], price=[1.5], place=[{"city": "b", "zip": 7}]))
+    summary = landing.run("--rewrite-rejected")
+    assert (counts(summary), summary["ignored_columns"]) == ({"imported": 1, "rewritten": 2}, [])
+    early = {"price": None, "place": {"city": "a", "zip": None}}
+    late = {"id": 3, "price": 1.5, "place": {"city": "b", "zip": 7}}
+    assert landing.rows() == [{"id": 1} | early, {"id": 2} | early, late]

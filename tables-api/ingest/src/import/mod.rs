@@ -9,6 +9,7 @@ mod foreign;
 mod hive;
 mod landing;
 mod ledger;
+mod merging;
 mod new_table;
 mod ownership;
 mod place;

@@ -13,6 +13,7 @@ use nunatak_store::Object;
 
 use super::content::{Content, content_of, rejection_of};
 use super::hive::PathColumns;
+use super::merging::{merge, position, untyped};
 use super::run::Run;
 use super::source::Candidate;
 use super::text::failure_of;
@@ -69,52 +70,13 @@ fn columns_of(source: Arc<dyn RangeSource>, key: &str) -> Result<Option<Vec<Fiel
     let Content::Columns(footer) = content_of(source, key)? else { return Ok(None) };
     let schema =
         serde_json::to_value(footer.schema(FORMAT_VERSION)?).and_then(serde_json::from_value::<Schema>);
-    Ok(Some(schema.map_err(|error| FileError::Unsupported(error.to_string()))?.fields))
-}
-
-fn position(fields: &[Field], name: &str) -> Option<usize> {
-    fields.iter().position(|field| field.name.eq_ignore_ascii_case(name))
-}
-
-/// The type that holds the values of both.
-fn wider<'a>(one: &'a Type, other: &'a Type) -> Option<&'a Type> {
-    match (one.to_string().as_str(), other.to_string().as_str()) {
-        ("int", "long") | ("float", "double") => Some(other),
-        ("long", "int") | ("double", "float") => Some(one),
-        (first, second) => (first == second).then_some(one),
-    }
-}
-
-/// The commonest columns, widened and added to by the files that agree with them. Ids may repeat.
-fn merge(samples: Vec<Vec<Field>>) -> Option<Vec<Field>> {
-    let mut kinds: Vec<(usize, Vec<Field>)> = Vec::new();
-    for fields in samples {
-        match kinds.iter_mut().find(|(_, known)| *known == fields) {
-            Some((count, _)) => *count += 1,
-            None => kinds.push((1, fields)),
+    let mut fields = schema.map_err(|error| FileError::Unsupported(error.to_string()))?.fields;
+    for (at, field) in fields.iter_mut().enumerate() {
+        if footer.is_untyped(at) {
+            field.field_type = untyped();
         }
     }
-    kinds.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
-    let mut kinds = kinds.into_iter().map(|(_, fields)| fields);
-    let mut merged = kinds.next()?;
-    for fields in kinds {
-        let (mut next, mut agrees, mut overlaps) = (merged.clone(), true, false);
-        for field in fields {
-            let Some(at) = position(&merged, &field.name) else {
-                next.push(field);
-                continue;
-            };
-            overlaps = true;
-            match wider(&merged[at].field_type, &field.field_type) {
-                Some(kind) => next[at].field_type = kind.clone(),
-                None => agrees = false,
-            }
-        }
-        if agrees && overlaps {
-            merged = next;
-        }
-    }
-    Some(merged)
+    Ok(Some(fields))
 }
 
 fn renumber(id: &mut i32, kind: &mut Type, last: &mut i32) {

@@ -21,6 +21,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use bytes::Bytes;
 use iceberg::spec::Schema;
 
@@ -75,6 +76,11 @@ impl Footer {
     /// For a table made from this file. Columns are optional, and numbered afresh.
     pub fn schema(&self, format_version: u8) -> Result<Schema> {
         self::schema::of(&self.outline.columns, format_version)
+    }
+
+    /// Whether a top-level column has the null type, which writers give to one that held no value.
+    pub fn is_untyped(&self, position: usize) -> bool {
+        self.outline.columns.get(position).is_some_and(|column| *column.field.data_type() == DataType::Null)
     }
 
     /// Whether it carries field ids of its own.
