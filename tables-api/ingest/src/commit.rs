@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use nunatak_catalog::metadata::{
-    self, MAIN_BRANCH, RefKind, Requirement, Snapshot, SnapshotRef, TableMetadata, Update,
+    self, KEY_PROPERTY, MAIN_BRANCH, RefKind, Requirement, Snapshot, SnapshotRef, TableMetadata, Update,
 };
 use nunatak_catalog::{
     CatalogError, Change, Loaded, Origin, Result, SnapshotFiles, Turn, may_have_live_files,
@@ -19,6 +19,8 @@ use crate::target::Target;
 /// A branch that lists more manifests than this has its small ones merged by the next commit.
 const MAX_MANIFESTS: usize = 100;
 const SMALL_MANIFEST_BYTES: i64 = 64 << 10;
+/// In the summary of the snapshot that began a branch, with its name.
+pub const BRANCH_MARK: &str = "nunatak.starts-branch";
 
 #[derive(Default)]
 pub enum Removal {
@@ -124,6 +126,9 @@ impl Ingest {
         let id_of_head = |table| head_of(table, edit.branch()).map(|head| head.map(|head| head.snapshot_id));
         let has_new_spec = target.metadata.partition_specs.len() > before.partition_specs.len();
         if (edit.has_read_rows && id_of_head(&head.metadata)? != id_of_head(before)?)
+            // The format decides the form of deletes, and the key whether rows are appended at all.
+            || (edit.has_read_rows && head.metadata.format_version != before.format_version)
+            || head.metadata.properties.get(KEY_PROPERTY) != before.properties.get(KEY_PROPERTY)
             || (has_new_spec && head.metadata.partition_specs.len() != before.partition_specs.len())
             || (!target.updates.is_empty() && head.metadata.properties != before.properties)
         {
@@ -189,6 +194,8 @@ impl Ingest {
             };
             next.add(*spec_id, entry).await?;
         }
+        let held = table.refs.get(edit.branch()).cloned();
+        let start = edit.branch.clone().filter(|_| held.is_none()).map(|name| (BRANCH_MARK.to_owned(), name));
         let marks = |tally: &Tally| {
             let removes = tally.files_in() + tally.get("added-delete-files") > 0;
             let operation = match (removes, tally.files_out()) {
@@ -196,11 +203,15 @@ impl Ingest {
                 (true, 0) => "delete",
                 (true, _) => "overwrite",
             };
-            edit.summary.iter().cloned().chain([("operation".into(), operation.into())]).collect()
+            edit.summary
+                .iter()
+                .cloned()
+                .chain(start)
+                .chain([("operation".into(), operation.into())])
+                .collect()
         };
         let (snapshot, _) =
             next.finish(table, parent.map(|parent| &**parent), catalog.env().now(), marks).await?;
-        let held = table.refs.get(edit.branch()).cloned();
         let reference =
             SnapshotRef { snapshot_id, ..held.unwrap_or_else(|| SnapshotRef::branch(snapshot_id)) };
         let moved = Update::SetSnapshotRef { ref_name: edit.branch().into(), reference };

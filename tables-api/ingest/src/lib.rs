@@ -12,7 +12,7 @@ use std::sync::Arc;
 use nunatak_catalog::Catalog;
 use nunatak_maintenance::Maintenance;
 
-pub use load::{Load, LoadProgress, LoadSummary, Mode, Spool};
+pub use load::{Load, LoadProgress, LoadSummary, Mode, Received, Spool};
 pub use nunatak_formats::Options as RowOptions;
 pub use watch::{Authors, WatchStatus};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use nunatak_catalog::metadata::{Snapshot, TableMetadata};
+use nunatak_catalog::metadata::{DELETED_KEYS, Snapshot, TableMetadata};
 use nunatak_catalog::{CatalogError, ENTRIES_PER_MANIFEST, Result, SnapshotFiles};
 use nunatak_files::{DataFile, ManifestContent, ManifestEntry, ManifestFile, Status};
 use nunatak_meta::Millis;
@@ -134,6 +134,10 @@ impl<'a> Manifests<'a> {
         let parent_id = parent.map(|parent| parent.snapshot_id);
         let (list, row_ids) = self.files.list(parent_id, self.written).await?;
         let mut summary = self.tally.summary(parent);
+        // So that the snapshot still knows its deleted keys when its ancestors have expired.
+        if let Some(list) = parent.and_then(|parent| table.deleted_keys_at(parent)) {
+            summary.insert(DELETED_KEYS.into(), list.clone());
+        }
         summary.extend(marks(&self.tally));
         let mut snapshot = json!({
             "snapshot-id": self.files.snapshot_id,

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use nunatak_catalog::metadata::{Snapshot, TableMetadata};
+use nunatak_catalog::metadata::{DELETED_KEYS, Snapshot, TableMetadata};
 use nunatak_files::{DataFile, FileContent};
 use nunatak_store::Algorithm;
 use serde::{Deserialize, Serialize};
@@ -67,13 +67,22 @@ impl Paths {
         self.of_data(&file.path)
     }
 
-    fn snapshot(&self, snapshot: &Snapshot) -> Result<Snapshot> {
+    fn deleted_keys(&self, source: &TableMetadata, list: &str) -> String {
+        let heading = list.lines().take(1).map(String::from);
+        let files = source.deleted_key_paths(list).map(|path| self.of_data(path));
+        heading.chain(files).collect::<Vec<_>>().join("\n")
+    }
+
+    fn snapshot(&self, source: &TableMetadata, snapshot: &Snapshot) -> Result<Snapshot> {
         let mut json = serde_json::to_value(snapshot).map_err(failed)?;
         if let Some(list) = &snapshot.manifest_list {
             json["manifest-list"] = self.of_metadata(list).into();
         }
         if !snapshot.manifests.is_empty() {
             json["manifests"] = snapshot.manifests.iter().map(|path| self.of_metadata(path)).collect();
+        }
+        if let Some(list) = snapshot.summary.get(DELETED_KEYS) {
+            json["summary"][DELETED_KEYS] = self.deleted_keys(source, list).into();
         }
         serde_json::from_value(json).map_err(failed)
     }
@@ -90,8 +99,11 @@ impl Paths {
                 && *value != source.location
                 && !value.starts_with(&inside)
         });
+        if let Some(list) = copy.properties.get_mut(DELETED_KEYS) {
+            *list = self.deleted_keys(source, list);
+        }
         for snapshot in &mut copy.snapshots {
-            *snapshot = Arc::new(self.snapshot(snapshot)?);
+            *snapshot = Arc::new(self.snapshot(source, snapshot)?);
         }
         let of_partitions = copy.partition_statistics.iter_mut().map(|file| &mut file.statistics_path);
         for path in copy.statistics.iter_mut().map(|file| &mut file.statistics_path).chain(of_partitions) {

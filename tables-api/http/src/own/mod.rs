@@ -7,7 +7,7 @@ mod keying;
 mod rows;
 mod upkeep;
 
-use nunatak_catalog::{CatalogError, Kind, Loaded, Table, TableBucket, TableName};
+use nunatak_catalog::{CatalogError, Kind, Loaded, Table, TableBucket, TableId, TableName};
 use nunatak_meta::record::Versioned;
 use serde_json::json;
 
@@ -107,15 +107,20 @@ async fn find(call: &Call<'_>, actions: &[&str], dotted: &str) -> Result<Version
 
 /// The name of a table that the caller may write or, if it is missing, create together with its namespace.
 async fn destination(call: &Call<'_>, dotted: &str) -> Result<TableName> {
+    Ok(destination_with_id(call, dotted).await?.0)
+}
+
+/// The rights hold for the table with that id or, without one, only for a table that the caller creates.
+async fn destination_with_id(call: &Call<'_>, dotted: &str) -> Result<(TableName, Option<TableId>)> {
     let name = match find(call, WRITE_TABLE, dotted).await {
         Err(error) if error.kind == crate::Kind::NoSuchTable => parse_name(dotted)?,
-        table => return Ok(table?.record.name),
+        table => return table.map(|table| (table.name.clone(), Some(table.id))),
     };
     let bucket = call.catalog().bucket(&name.bucket).await?;
     if call.catalog().namespace(&name.bucket, &name.namespace).await.is_err() {
         call.require_on_bucket("CreateNamespace", &bucket, Some(&name.namespace))?;
     }
-    call.require_to_create(&bucket, &name).map(|()| name)
+    call.require_to_create(&bucket, &name).map(|()| (name, None))
 }
 
 async fn load(call: &Call<'_>, actions: &[&str], dotted: &str) -> Result<Loaded> {

@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use nunatak_auth::RequestBody;
-use nunatak_catalog::{Table, TableName};
+use nunatak_catalog::{CatalogError, Table, TableId, TableName};
 use nunatak_ingest::{Load, Mode, RowOptions, Spool};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::destination;
+use super::destination_with_id;
 use crate::call::ok;
 use crate::{Call, Error, Request, Response, Result, TablesFront};
 
@@ -42,13 +42,15 @@ impl TablesFront {
 
 async fn load(call: &Call<'_>, body: Option<&mut RequestBody>) -> Result<Response> {
     let (started, ingest) = (Instant::now(), &call.front.ingest);
-    let load = parameters(call, destination(call, &call.segments(3)?[0]).await?)?;
+    let dotted = call.segments(3)?.remove(0);
+    let (name, table_id) = destination_with_id(call, &dotted).await?;
+    let mut load = parameters(call, name, table_id)?;
     let key = call.parts.headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
     if key.as_ref().is_some_and(|key| !(1..=MAX_KEY_BYTES).contains(&key.len())) {
         return Err(Error::invalid("an idempotency key has 1 to 255 bytes"));
     }
     Spool::check_size(call.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0))?;
-    let mut spool = ingest.spool(&load.table).await?;
+    let mut spool = ingest.spool(&load.table, call.rights.clone()).await?;
     spool.write(&call.body).await?;
     if let Some(body) = body {
         while let Some(piece) = body.next().await? {
@@ -57,15 +59,23 @@ async fn load(call: &Call<'_>, body: Option<&mut RequestBody>) -> Result<Respons
     }
     let (table, is_dry_run, sender) = (load.table.to_string(), load.is_dry_run, call.principal.arn());
     let idempotency = key.as_deref().map(|key| (&*sender, key));
-    let mut reply = json!(ingest.load(load, spool, idempotency, call.rights.clone()).await?);
+    let input = spool.finish().await?;
+    let mut outcome = ingest.load(load.clone(), &input, idempotency, call.rights.clone()).await;
+    // Another has created the table meanwhile, and the right to create one is no right to write to theirs.
+    if matches!(outcome, Err(CatalogError::Exists(_))) {
+        (load.table, load.table_id) = destination_with_id(call, &dotted).await?;
+        outcome = ingest.load(load, &input, idempotency, call.rights.clone()).await;
+    }
+    let mut reply = json!(outcome?);
     (reply["table"], reply["dry_run"]) = (json!(table), json!(is_dry_run));
     reply["seconds"] = json!(started.elapsed().as_millis() as f64 / 1000.0);
     ok(&reply)
 }
 
-fn parameters(call: &Call<'_>, table: TableName) -> Result<Load> {
+fn parameters(call: &Call<'_>, table: TableName, table_id: Option<TableId>) -> Result<Load> {
     let options = RowOptions::default();
-    let mut load = Load { table, mode: None, options, branch: None, partition_by: None, is_dry_run: false };
+    let mut load =
+        Load { table, table_id, mode: None, options, branch: None, partition_by: None, is_dry_run: false };
     for (place, (name, value)) in call.query.0.iter().enumerate() {
         if call.query.0[..place].iter().any(|(earlier, _)| earlier == name) {
             return Err(Error::invalid(format!("the parameter {name} is given twice")));

@@ -1,7 +1,7 @@
 //! The keys that upserts have deleted, each with its cursor, so that a late and older row does not revive one.
 //!
-//! They are in Parquet files, as hashes. Each upsert's snapshot lists the files that hold for it, which makes
-//! branches and rollbacks come out right. A table property repeats main's list, for when those snapshots expire.
+//! They are in Parquet files, as hashes. Each snapshot that the server makes lists the files that hold for it, which
+//! makes branches and rollbacks come out right. A table property repeats main's list, for when those have expired.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
 use iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
-use nunatak_catalog::metadata::{DELETED_KEYS, Snapshot, TableMetadata};
+use nunatak_catalog::metadata::Snapshot;
 use nunatak_files::Result;
 use nunatak_files::rows::{Format, Layout, SourceFile};
 use nunatak_maintenance::Settings;
@@ -21,18 +21,6 @@ use super::unsupported;
 
 /// Beyond this number, the newest files are merged.
 const LOOSE_FILES: usize = 4;
-
-/// The list that holds for the snapshot `head`.
-pub fn list_at<'a>(table: &'a TableMetadata, head: &Snapshot) -> Option<&'a String> {
-    let mut is_history_cut = false;
-    for snapshot in table.ancestors(head.snapshot_id) {
-        if let Some(list) = snapshot.summary.get(DELETED_KEYS) {
-            return Some(list);
-        }
-        is_history_cut = snapshot.parent_snapshot_id.is_some();
-    }
-    table.properties.get(DELETED_KEYS).filter(|_| is_history_cut)
-}
 
 pub struct DeletedKeys<'a> {
     bridge: &'a Bridge,
@@ -59,7 +47,7 @@ impl<'a> DeletedKeys<'a> {
         let schema = Schema::builder().with_fields([field(1, "key_hash"), field(2, "cursor")]).build();
         let layout = Layout::new(schema.map_err(unsupported)?, &BTreeMap::new(), false)?;
         let heading = format!("key {} cursor {}", key.text(), key.cursor.map_or(0, |cursor| cursor.id));
-        let list = head.and_then(|head| list_at(&bridge.table, head));
+        let list = head.and_then(|head| bridge.table.deleted_keys_at(head));
         let list = list.filter(|list| list.lines().next() == Some(&heading));
         let earlier =
             list.into_iter().flat_map(|list| bridge.table.deleted_key_paths(list)).map(Into::into).collect();

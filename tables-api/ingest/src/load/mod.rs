@@ -7,6 +7,7 @@ mod attempt;
 mod delete_files;
 mod deleted_keys;
 mod encoding;
+mod inputs;
 mod objects;
 mod plan;
 mod publish;
@@ -20,7 +21,7 @@ mod write;
 use std::io;
 use std::sync::Arc;
 
-use nunatak_catalog::{CatalogError, FileRights, Result, TableName};
+use nunatak_catalog::{CatalogError, FileRights, Loaded, Result, TableId, TableName};
 use nunatak_files::FileError;
 use nunatak_files::rows::RangeSource;
 use nunatak_formats::{Options, RowError};
@@ -29,7 +30,7 @@ use serde::{Deserialize, Serialize};
 
 pub use queue::LoadProgress;
 pub(crate) use queue::Loads;
-pub use spool::Spool;
+pub use spool::{Received, Spool};
 
 use crate::Ingest;
 use receipts::Receipt;
@@ -59,6 +60,9 @@ impl Mode {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Load {
     pub table: TableName,
+    /// The table that the sender may write, whatever its name becomes. With `None` the sender may only create one,
+    /// and the load is refused with `Exists` if another has done so.
+    pub table_id: Option<TableId>,
     /// `None` upserts if there is a key, and otherwise appends.
     pub mode: Option<Mode>,
     pub options: Options,
@@ -98,22 +102,36 @@ impl Ingest {
     pub async fn load(
         &self,
         load: Load,
-        spool: Spool,
+        input: &Received,
         idempotency: Option<(&str, &str)>,
         rights: Arc<dyn FileRights>,
     ) -> Result<LoadSummary> {
-        let (source, digest) = spool.finish().await?;
-        let receipt = idempotency.map(|(sender, key)| Receipt::new(&load, sender, key, digest));
+        let mut receipt = idempotency.map(|(sender, key)| Receipt::new(&load, sender, key, input.digest));
         let _resend = match &receipt {
             Some(receipt) => Some(self.loads.resends.take(receipt.row.clone()).await),
             None => None,
         };
-        if let Some(receipt) = &receipt
-            && let Some(summary) = self.earlier_load(&load.table, receipt).await?
+        if let Some(receipt) = &mut receipt
+            && let Some(summary) = self.earlier_load(&load, receipt).await?
         {
             return Ok(summary);
         }
+        let source = input.source.clone();
         self.run_load(load, Job { source, rights, receipt, constants: Vec::new(), riders: Txn::new() }).await
+    }
+
+    /// `None` if the load is to create its table.
+    async fn table_of(&self, load: &Load) -> Result<Option<Loaded>> {
+        let Some(id) = load.table_id else {
+            return match self.catalog.holder_of_name(&load.table).await? {
+                Some(kind) => {
+                    Err(CatalogError::Exists(format!("{kind:?} already exists: {}", load.table.local())))
+                }
+                None => Ok(None),
+            };
+        };
+        let table = self.catalog.table_by_id(id).await?;
+        self.catalog.load(table.ok_or_else(|| CatalogError::NoSuchTable(load.table.local()))?).await.map(Some)
     }
 }
 

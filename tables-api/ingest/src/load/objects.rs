@@ -16,7 +16,7 @@ use crate::commit::Edit;
 
 fn plain(table: &TableName, options: &Options, partition_by: Option<&str>) -> Load {
     let (table, options, partition_by) = (table.clone(), options.clone(), partition_by.map(Into::into));
-    Load { table, mode: None, options, branch: None, partition_by, is_dry_run: false }
+    Load { table, table_id: None, mode: None, options, branch: None, partition_by, is_dry_run: false }
 }
 
 impl Ingest {
@@ -30,10 +30,10 @@ impl Ingest {
         rights: &Arc<dyn FileRights>,
         riders: Txn,
     ) -> Result<u64> {
-        let (name, source) =
-            (self.catalog.current(table).await?.record.name, source_of(&self.maintenance, source));
+        let load = Load { table_id: Some(table.id), ..plain(&table.name, options, None) };
+        let source = source_of(&self.maintenance, source);
         let job = Job { source, rights: rights.clone(), receipt: None, constants, riders };
-        Ok(self.run_load(plain(&name, options, None), job).await?.records)
+        Ok(self.run_load(load, job).await?.records)
     }
 
     /// Creates an empty table with the object's columns. `None` if it has no records.

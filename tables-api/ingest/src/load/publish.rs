@@ -8,9 +8,9 @@ use nunatak_catalog::metadata::{
 };
 use nunatak_catalog::{CatalogError, Change, FileRights, Result, Table};
 
-use super::deleted_keys::list_at;
 use super::{LOAD_MARK, Mode};
 use crate::Ingest;
+use crate::commit::BRANCH_MARK;
 
 impl Ingest {
     /// Moves main to the branch's head and removes the branch. Returns that snapshot's id.
@@ -25,10 +25,10 @@ impl Ingest {
             .ok_or_else(|| CatalogError::Invalid(format!("{} has no staging branch {branch}", table.name)))?;
         if would_lose_rows(&metadata, head) {
             return Err(CatalogError::Conflict(format!(
-                "rows have been written to main since the branch {branch} began; load into a new branch"
+                "the rows of main have changed since the branch {branch} began; load into a new branch"
             )));
         }
-        let list = list_at(&metadata, head).filter(|list| list.lines().count() > 1);
+        let list = metadata.deleted_keys_at(head).filter(|list| list.lines().count() > 1);
         target.set_properties([(DELETED_KEYS, list.cloned())])?;
         let snapshot_id = head.snapshot_id;
         let main =
@@ -59,16 +59,23 @@ fn would_lose_rows(table: &TableMetadata, head: &Snapshot) -> bool {
             .collect()
     };
     let (on_main, on_branch) = (ids(&main), ids(&staged));
-    let mut only_staged = staged.iter().take_while(|snapshot| !on_main.contains(&snapshot.snapshot_id));
+    let mut only_staged: Vec<_> =
+        staged.iter().take_while(|snapshot| !on_main.contains(&snapshot.snapshot_id)).collect();
+    // What precedes the branch's start was main's, even if main has since been rolled back or lost its history.
+    let start = only_staged.iter().position(|snapshot| snapshot.summary.contains_key(BRANCH_MARK));
+    let base = start.and_then(|start| only_staged[start].parent_snapshot_id);
+    only_staged.truncate(start.map_or(usize::MAX, |start| start + 1));
     let only_main: Vec<_> =
         main.iter().take_while(|snapshot| !on_branch.contains(&snapshot.snapshot_id)).collect();
     // Where main's history has expired, nothing says what it held.
     let is_accounted_for = only_main
         .last()
         .is_none_or(|oldest| oldest.parent_snapshot_id.is_none_or(|id| on_branch.contains(&id)));
-    let is_unchanged = is_accounted_for && only_main.iter().all(|snapshot| snapshot.operation() == "replace");
+    let is_unchanged = is_accounted_for
+        && base.is_none_or(|id| on_main.contains(&id))
+        && only_main.iter().all(|snapshot| snapshot.operation() == "replace");
     !is_unchanged
-        && !only_staged.any(|snapshot| {
+        && !only_staged.iter().any(|snapshot| {
             snapshot.summary.get(LOAD_MARK).is_some_and(|mode| mode == Mode::Overwrite.name())
         })
 }

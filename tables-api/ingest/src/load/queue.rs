@@ -49,12 +49,14 @@ impl Default for Loads {
 }
 
 impl Loads {
-    /// The oldest that wait, for as long as they ask for the same.
+    /// The oldest that wait, for as long as they ask for the same. One with riders goes alone: their conditions
+    /// would not see each other's writes, and one that fails would fail all.
     fn take_group(&self, table: &str) -> Vec<Waiting> {
         let mut waiting = self.waiting.lock();
         let Some(queue) = waiting.get_mut(table) else { return Vec::new() };
-        let alike = queue.iter().take(MAX_GROUP).take_while(|other| other.load == queue[0].load).count();
-        let group = queue.drain(..alike).collect();
+        let can_join = |other: &&Waiting| other.load == queue[0].load && !other.job.riders.has_writes();
+        let alike = queue.iter().take(MAX_GROUP).take_while(can_join).count();
+        let group = queue.drain(..alike.max(1)).collect();
         if queue.is_empty() {
             waiting.remove(table);
         }
@@ -116,6 +118,7 @@ impl Ingest {
             running.retain(|(_, input)| input.strong_count() > 0);
             running.push((load.table.clone(), Arc::downgrade(&input)));
         }
+        // An empty overwrite need not wait for the large loads.
         let budget = if job.source.size() == 0 { &self.loads.groups } else { &self.loads.large };
         let _permit = budget.acquire().await;
         match self.load_all(&load, &[Job { source: input, ..job }], false).await?.pop() {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use nunatak_catalog::{CatalogError, Result, Space, TableName};
-use nunatak_meta::{KeyRange, Millis, Txn, record};
+use nunatak_catalog::{CatalogError, Result, Space};
+use nunatak_meta::{KeyRange, Millis, Txn, Version, record};
 use nunatak_store::Algorithm;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ pub struct Receipt {
     pub row: Vec<u8>,
     /// Of the input, and of where and how it goes.
     request: String,
+    /// That of the row, if an earlier table of the same name has left one.
+    version: Option<Version>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,29 +35,31 @@ impl Receipt {
     pub fn new(load: &Load, sender: &str, key: &str, digest: u128) -> Self {
         let name = Algorithm::Sha256.digest(&record::encode(&(&load.table, sender, key))).digest;
         let (mode, branch) = (load.mode.map_or("", |mode| mode.name()), load.branch.as_deref().unwrap_or(""));
-        Self { row: [Space::Loads.prefix(), name].concat(), request: format!("{digest:x} {mode} {branch}") }
+        Self {
+            row: [Space::Loads.prefix(), name].concat(),
+            request: format!("{digest:x} {mode} {branch}"),
+            version: None,
+        }
     }
 
     pub fn sign(&self, txn: &mut Txn, table_uuid: &str, summary: &LoadSummary, time: Millis) {
         let (request, table_uuid, summary) = (self.request.clone(), table_uuid.into(), summary.clone());
-        txn.put(&*self.row, record::encode(&Stored { time, request, table_uuid, summary }));
+        txn.expect(&*self.row, self.version)
+            .put(&*self.row, record::encode(&Stored { time, request, table_uuid, summary }));
     }
 }
 
 impl Ingest {
     pub(super) async fn earlier_load(
         &self,
-        name: &TableName,
-        receipt: &Receipt,
+        load: &Load,
+        receipt: &mut Receipt,
     ) -> Result<Option<LoadSummary>> {
         let Some(stored) = record::load::<Stored>(self.catalog.rows(), &receipt.row).await? else {
             return Ok(None);
         };
-        let table = match self.catalog.table(name).await {
-            Err(CatalogError::NoSuchTable(_)) => return Ok(None),
-            table => self.catalog.load(table?).await?,
-        };
-        if table.metadata.table_uuid != stored.table_uuid {
+        receipt.version = Some(stored.version);
+        if self.table_of(load).await?.is_none_or(|table| table.metadata.table_uuid != stored.table_uuid) {
             return Ok(None);
         }
         if stored.request != receipt.request {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nunatak_catalog::{CatalogError, Result, TableName};
+use nunatak_catalog::{CatalogError, FileRights, Result, TableName};
 use nunatak_files::rows::{RangeSource, Spill};
 use nunatak_maintenance::editing::Scratch;
 use nunatak_store::StoreError;
@@ -28,10 +28,16 @@ pub struct Spool {
     digest: Box<Xxh3Default>,
 }
 
+/// A whole input, which can be read any number of times.
+pub struct Received {
+    pub(super) source: Arc<dyn RangeSource>,
+    pub(super) digest: u128,
+}
+
 impl Ingest {
-    pub async fn spool(&self, name: &TableName) -> Result<Spool> {
+    pub async fn spool(&self, name: &TableName, rights: Arc<dyn FileRights>) -> Result<Spool> {
         let is_secret = self.catalog.store().bucket(&name.bucket).await?.config.encryption.is_some()
-            || self.catalog.table(name).await.is_ok_and(|table| table.encryption.is_some());
+            || self.open(name, &rights).await?.is_some_and(|table| table.encryption.is_some());
         let scratch = Scratch::new(self.maintenance.settings.scratch.clone(), self.catalog.env(), is_secret);
         let (blocks, writing, tail, size, digest) = Default::default();
         Ok(Spool { scratch: Arc::new(scratch), blocks, writing, tail, size, digest })
@@ -71,11 +77,11 @@ impl Spool {
         Ok(())
     }
 
-    pub(super) async fn finish(mut self) -> Result<(Arc<dyn RangeSource>, u128)> {
+    pub async fn finish(mut self) -> Result<Received> {
         self.flush().await?;
         let Self { scratch, blocks, tail, digest, .. } = self;
         let spooled = Spooled { scratch, blocks, tail: tail.into(), last: Mutex::default() };
-        Ok((Arc::new(spooled), digest.digest128()))
+        Ok(Received { source: Arc::new(spooled), digest: digest.digest128() })
     }
 }
 

@@ -31,6 +31,8 @@ const STRETCHES: usize = 64;
 /// Data files whose deletes are in memory together.
 const FILES_AT_ONCE: usize = 64;
 const WRITTEN_ROWS: usize = 8192;
+/// The records of a step become one batch, whose offsets have 32 bits.
+const MAX_STEP_BYTES: usize = 1 << 30;
 
 /// What the table says about a record's key: it has a row that the record replaces, or something newer.
 const REPLACES: u8 = 1;
@@ -139,7 +141,7 @@ impl Upsert<'_> {
         for batch in winners {
             let batch = batches.push_mut(batch?);
             bytes += batch.get_array_memory_size();
-            if bytes >= self.settings.sort_bytes / 2 && batch.num_rows() > 0 {
+            if bytes >= MAX_STEP_BYTES.min(self.settings.sort_bytes / 2) && batch.num_rows() > 0 {
                 break;
             }
         }

@@ -7,19 +7,18 @@ use arrow_schema::Schema;
 use nunatak_catalog::metadata::Snapshot;
 use nunatak_files::rows::{Layout, sorted_by};
 use nunatak_files::{DataFile, Result};
-use nunatak_formats::{Batch, RowError};
+use nunatak_formats::Batch;
 use nunatak_maintenance::Settings;
 use nunatak_maintenance::editing::{Bridge, Scratch, TableFiles};
 use nunatak_store::KeySource;
 
 use super::delete_files::DeleteFiles;
 use super::deleted_keys::DeletedKeys;
+use super::inputs::Input;
 use super::plan::Key;
 use super::upsert::Upsert;
 use super::winners::{Winners, records};
 use super::{LoadSummary, carried, unsupported};
-
-pub type Batches = Box<dyn Iterator<Item = Result<Batch, RowError>> + Send>;
 
 pub struct Writing {
     pub layout: Layout,
@@ -68,17 +67,13 @@ impl Written {
 }
 
 impl Writing {
-    /// Each input comes with its constants. After a failure too, the result names every file that was written.
-    pub fn run(
-        &self,
-        bridge: &Bridge,
-        inputs: Vec<(Batches, Vec<(String, String)>)>,
-        summaries: Vec<LoadSummary>,
-    ) -> (Written, Result<()>) {
+    /// After a failure too, the result names every file that was written.
+    pub fn run(&self, bridge: &Bridge, inputs: Vec<Input>) -> (Written, Result<()>) {
+        let summaries = vec![LoadSummary::default(); inputs.len()];
         let mut written = Written { spec_id: bridge.table.default_spec_id, summaries, ..Written::default() };
         let (mut files, mut counts) =
             (TableFiles::new(bridge, self.encryption.clone()), vec![0; inputs.len()]);
-        let batches = inputs.into_iter().enumerate().flat_map(|(input, (batches, constants))| {
+        let batches = inputs.into_iter().enumerate().flat_map(|(input, Input { batches, constants })| {
             batches.map(move |batch| Ok((input, self.with_constants(batch.map_err(carried)?, &constants)?)))
         });
         let batches = batches.inspect(|batch: &Result<(usize, Batch)>| {

@@ -65,6 +65,7 @@ impl Draft {
         }
         let ids = std::mem::take(&mut self.pending_removals);
         let table = &mut self.table;
+        table.settle_deleted_keys();
         table.snapshots.retain(|snapshot| !ids.contains(&snapshot.snapshot_id));
         table.refs.retain(|_, reference| !ids.contains(&reference.snapshot_id));
         table.statistics.retain(|file| !ids.contains(&file.snapshot_id));

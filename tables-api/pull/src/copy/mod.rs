@@ -88,7 +88,24 @@ impl<'a> Copier<'a> {
         for snapshots in new.chunks(SNAPSHOTS_AT_ONCE) {
             self.copy_snapshots(snapshots).await?;
         }
+        self.copy_deleted_keys(source).await?;
         self.copy_contents(self.statistics(source)).await
+    }
+
+    /// The files in which another Nunatak keeps the keys that upserts have deleted. Nothing states their sizes.
+    async fn copy_deleted_keys(&self, table: &TableMetadata) -> Result<()> {
+        let paths: HashSet<&str> = table.all_deleted_key_paths().collect();
+        for path in paths {
+            let local = self.paths.of_data(path);
+            if self.here.size_of(&local).await?.is_some() {
+                continue;
+            }
+            let download = self.source.open(path).await?;
+            if !self.here.only_counts(&local, download.size) {
+                self.here.stream(&local, download).await?;
+            }
+        }
+        Ok(())
     }
 
     fn statistics(&self, table: &TableMetadata) -> Vec<Content> {

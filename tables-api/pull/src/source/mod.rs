@@ -8,6 +8,7 @@ mod storage;
 
 use std::time::Duration;
 
+use nunatak_catalog::TableName;
 use nunatak_catalog::metadata::TableMetadata;
 use nunatak_meta::Env;
 use tokio::sync::Mutex;
@@ -68,6 +69,8 @@ impl Listing<'_> {
         if self.found.len() >= MAX_LISTED {
             return Err(failed(format!("a pull takes at most {MAX_LISTED} tables; name fewer")));
         }
+        let base = TableName { bucket: String::new(), namespace: Vec::new(), name: name.into() }.of_base();
+        let skipped_as = skipped_as.or(base.map(|_| "its name is that of a keyed table's companion"));
         self.found.push(Listed { table, verdict: skipped_as.map(|reason| (Status::Skipped, reason.into())) });
         Ok(())
     }
