@@ -21,9 +21,16 @@ impl Ingest {
         rights: &Arc<dyn FileRights>,
         riders: Txn,
     ) -> Result<u64> {
-        let (table, source) =
-            (self.catalog.current(table).await?.record.name, source_of(&self.maintenance, source));
-        let load = Load { table, mode: None, options, branch: None, partition_by: None, is_dry_run: false };
+        let source = source_of(&self.maintenance, source);
+        let load = Load {
+            table: table.name.clone(),
+            table_id: Some(table.id),
+            mode: None,
+            options,
+            branch: None,
+            partition_by: None,
+            is_dry_run: false,
+        };
         let job = Job { source, rights: rights.clone(), receipt: None, riders };
         Ok(self.run_load(load, job).await?.records)
     }

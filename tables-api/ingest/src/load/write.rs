@@ -7,19 +7,18 @@ use arrow_schema::Schema;
 use nunatak_catalog::metadata::Snapshot;
 use nunatak_files::rows::{Layout, sorted_by};
 use nunatak_files::{DataFile, Result};
-use nunatak_formats::{Batch, RowError};
+use nunatak_formats::Batch;
 use nunatak_maintenance::Settings;
 use nunatak_maintenance::editing::{Bridge, Scratch, TableFiles};
 use nunatak_store::KeySource;
 
 use super::delete_files::DeleteFiles;
 use super::deleted_keys::DeletedKeys;
+use super::inputs::Batches;
 use super::plan::Key;
 use super::upsert::Upsert;
 use super::winners::{Winners, records};
 use super::{LoadSummary, carried, unsupported};
-
-pub type Batches = Box<dyn Iterator<Item = Result<Batch, RowError>> + Send>;
 
 pub struct Writing {
     pub layout: Layout,
@@ -69,12 +68,8 @@ impl Written {
 
 impl Writing {
     /// After a failure too, the result names every file that was written.
-    pub fn run(
-        &self,
-        bridge: &Bridge,
-        inputs: Vec<Batches>,
-        summaries: Vec<LoadSummary>,
-    ) -> (Written, Result<()>) {
+    pub fn run(&self, bridge: &Bridge, inputs: Vec<Batches>) -> (Written, Result<()>) {
+        let summaries = vec![LoadSummary::default(); inputs.len()];
         let mut written = Written { spec_id: bridge.table.default_spec_id, summaries, ..Written::default() };
         let (mut files, mut counts) =
             (TableFiles::new(bridge, self.encryption.clone()), vec![0; inputs.len()]);
