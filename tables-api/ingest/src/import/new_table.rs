@@ -7,14 +7,16 @@ use nunatak_catalog::metadata::{Field, Nested, NewTable, PartitionSpec, Schema, 
 use nunatak_catalog::{CatalogError, Result, TableName};
 use nunatak_files::FileError;
 use nunatak_files::rows::RangeSource;
-use nunatak_formats::Options;
+use nunatak_formats::{Inference, Options};
 use nunatak_maintenance::editing::Bridge;
 use nunatak_store::Object;
 
 use super::content::{Content, content_of, rejection_of};
 use super::hive::PathColumns;
+use super::merging::{merge, position, untyped};
 use super::run::Run;
 use super::source::Candidate;
+use super::text::failure_of;
 use super::triage::obstacle;
 use super::{CONCURRENT_FOOTERS, Rejected, RejectionKind};
 use crate::commit::Edit;
@@ -68,52 +70,13 @@ fn columns_of(source: Arc<dyn RangeSource>, key: &str) -> Result<Option<Vec<Fiel
     let Content::Columns(footer) = content_of(source, key)? else { return Ok(None) };
     let schema =
         serde_json::to_value(footer.schema(FORMAT_VERSION)?).and_then(serde_json::from_value::<Schema>);
-    Ok(Some(schema.map_err(|error| FileError::Unsupported(error.to_string()))?.fields))
-}
-
-fn position(fields: &[Field], name: &str) -> Option<usize> {
-    fields.iter().position(|field| field.name.eq_ignore_ascii_case(name))
-}
-
-/// The type that holds the values of both.
-fn wider<'a>(one: &'a Type, other: &'a Type) -> Option<&'a Type> {
-    match (one.to_string().as_str(), other.to_string().as_str()) {
-        ("int", "long") | ("float", "double") => Some(other),
-        ("long", "int") | ("double", "float") => Some(one),
-        (first, second) => (first == second).then_some(one),
-    }
-}
-
-/// The commonest columns, widened and added to by the files that agree with them. Ids may repeat.
-fn merge(samples: Vec<Vec<Field>>) -> Option<Vec<Field>> {
-    let mut kinds: Vec<(usize, Vec<Field>)> = Vec::new();
-    for fields in samples {
-        match kinds.iter_mut().find(|(_, known)| *known == fields) {
-            Some((count, _)) => *count += 1,
-            None => kinds.push((1, fields)),
+    let mut fields = schema.map_err(|error| FileError::Unsupported(error.to_string()))?.fields;
+    for (at, field) in fields.iter_mut().enumerate() {
+        if footer.is_untyped(at) {
+            field.field_type = untyped();
         }
     }
-    kinds.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
-    let mut kinds = kinds.into_iter().map(|(_, fields)| fields);
-    let mut merged = kinds.next()?;
-    for fields in kinds {
-        let (mut next, mut agrees, mut overlaps) = (merged.clone(), true, false);
-        for field in fields {
-            let Some(at) = position(&merged, &field.name) else {
-                next.push(field);
-                continue;
-            };
-            overlaps = true;
-            match wider(&merged[at].field_type, &field.field_type) {
-                Some(kind) => next[at].field_type = kind.clone(),
-                None => agrees = false,
-            }
-        }
-        if agrees && overlaps {
-            merged = next;
-        }
-    }
-    Some(merged)
+    Ok(Some(fields))
 }
 
 fn renumber(id: &mut i32, kind: &mut Type, last: &mut i32) {
@@ -191,26 +154,22 @@ impl Run<'_> {
             }
         }
 
-        let partition_by = self.request.partition_by.clone();
-        let created = match merge(schemas) {
-            Some(fields) => {
-                let in_paths = sample.stated_columns.unwrap_or(sample.path_columns.finish());
-                self.create_as(name, new_table(fields, &in_paths, partition_by.as_deref())?).await.map(Some)
-            }
-            None if self.request.dry_run && !texts.is_empty() => {
-                self.create_as(name, new_table(Vec::new(), &[], None)?).await.map(Some)
-            }
-            None => self.create_for_text(name, texts, &mut unusable).await,
+        let fields = match merge(schemas) {
+            None => self.columns_of_text(&bridge, texts, &mut unusable).await?,
+            fields => fields,
         };
+        let Some(fields) = fields else {
+            unusable.into_iter().for_each(|rejected| self.summary.reject(rejected));
+            self.summary.notes.push("there is no table yet, since no file gives it columns".into());
+            return Ok(None);
+        };
+        let in_paths = sample.stated_columns.unwrap_or(sample.path_columns.finish());
+        let new = new_table(fields, &in_paths, self.request.partition_by.as_deref())?;
+        let created = self.create_as(name, new).await;
         match created {
-            Ok(Some(target)) => {
+            Ok(target) => {
                 self.summary.created = true;
                 Ok(Some(target))
-            }
-            Ok(None) => {
-                unusable.into_iter().for_each(|rejected| self.summary.reject(rejected));
-                self.summary.notes.push("there is no table yet, since no file gives it columns".into());
-                Ok(None)
             }
             Err(exists @ CatalogError::Exists(_)) => {
                 ingest.open(name, &rights).await?.map(Some).ok_or(exists)
@@ -228,20 +187,21 @@ impl Run<'_> {
         self.ingest.target_of(created, &self.file_rights()).await
     }
 
-    async fn create_for_text(
+    /// Those of the first file that has records.
+    async fn columns_of_text(
         &self,
-        name: &TableName,
+        bridge: &Bridge,
         texts: Vec<(String, Object)>,
         unusable: &mut Vec<Rejected>,
-    ) -> Result<Option<Target>> {
-        let (rights, partition_by) = (self.file_rights(), self.request.partition_by.as_deref());
+    ) -> Result<Option<Vec<Field>>> {
         for (path, object) in texts {
-            match self
-                .ingest
-                .create_for_object(name, object, &Options::default(), partition_by, &rights)
-                .await
-            {
-                Ok(Some(table)) => return self.ingest.target_of(table, &rights).await.map(Some),
+            let source = bridge.source(object);
+            let read = move || {
+                nunatak_formats::open(source, &Options::default(), None, Inference::Whole)
+                    .map(|rows| rows.schema)
+            };
+            match self.on_thread(read).await?.map_err(failure_of) {
+                Ok(Some(schema)) => return Ok(Some(schema.fields)),
                 Ok(None) => {}
                 Err(CatalogError::Invalid(reason)) => {
                     unusable.push(Rejected { path, kind: RejectionKind::Damaged, reason });
