@@ -266,6 +266,17 @@ impl Plugins {
         in_turn(&self.evaluating, move || plugin.evaluate(&arguments)).await
     }
 
+    /// Runs a bundled module with these constants, and a test vector's values in place of each `None`. Those
+    /// modules fail on their constants alone. Another might be refusing the vector's values, and so is not tried.
+    pub async fn try_constants(&self, plugin: &Arc<Plugin>, constants: Vec<Option<Value>>) -> Result<()> {
+        let Some(vector) = bundled::find(&plugin.sha256).and(plugin.declaration.vectors.first()) else {
+            return Ok(());
+        };
+        let pairs = constants.into_iter().zip(vector.arguments.clone());
+        let arguments: Vec<_> = pairs.map(|(constant, example)| constant.unwrap_or(example)).collect();
+        self.evaluate(plugin.clone(), arguments).await.map(drop)
+    }
+
     /// Adds to `txn` the record that `holder` pins the module, and the check that the module is still there.
     pub async fn hold(&self, txn: &mut Txn, sha256: &str, holder: [u8; 16]) -> Result<()> {
         if !is_hash(sha256) {
@@ -285,6 +296,20 @@ impl Plugins {
 
     pub fn release(&self, txn: &mut Txn, sha256: &str, holder: [u8; 16]) {
         txn.delete(holder_key(sha256, holder));
+    }
+
+    /// For a holder whose pin is no longer known.
+    pub async fn release_all(&self, holder: [u8; 16]) -> Result<()> {
+        let mut txn = Txn::new();
+        for (key, _) in self.meta.scan_all(&KeyRange::prefix(HOLDERS)).await? {
+            if key.ends_with(&holder) {
+                txn.delete(key.to_vec());
+            }
+        }
+        if txn.has_writes() {
+            self.meta.commit(txn).await?;
+        }
+        Ok(())
     }
 
     pub async fn holders(&self, sha256: &str) -> Result<Vec<[u8; 16]>> {

@@ -16,6 +16,8 @@ use crate::{
 };
 
 pub(crate) const SUFFIX: &str = "__keyed";
+/// Of its metadata files, which tools that look for a table's newest one must not come upon.
+pub const COMPANION_FOLDER: &str = "metadata/keyed";
 const RETIRED_PER_STEP: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -166,8 +168,7 @@ impl Catalog {
         source: Option<i64>,
         written: &mut Vec<String>,
     ) -> Result<bool> {
-        // Tools that look for a table's newest metadata file must not come upon this one.
-        let folder = Location::parse(&metadata.location)?.join("metadata/keyed");
+        let folder = Location::parse(&metadata.location)?.join(COMPANION_FOLDER);
         let previous = seen.table.keying.companion.as_ref().map(|companion| &*companion.metadata_location);
         let location = self.next_metadata_location(&folder, previous)?;
         let encryption = self.files.find(&seen.metadata_location).await?.encryption();

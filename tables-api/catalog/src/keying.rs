@@ -74,17 +74,19 @@ impl KeyPin {
         self.arguments.iter().any(is_lost)
     }
 
-    /// Engines match names without regard to case.
-    pub fn is_name_taken(&self, schema: &Schema) -> bool {
-        schema.fields.iter().any(|field| field.name.eq_ignore_ascii_case(&self.name))
+    /// Engines match names without regard to case, and refuse a column that has the name of a partition field.
+    pub fn is_name_taken(&self, metadata: &TableMetadata) -> bool {
+        let columns = metadata.current_schema().fields.iter().map(|field| &field.name);
+        let partitions =
+            metadata.partition_specs.iter().flat_map(|spec| &spec.fields).map(|field| &field.name);
+        columns.chain(partitions).any(|name| name.eq_ignore_ascii_case(&self.name))
     }
 
     /// Whether the table, as `metadata` has it, can have a companion with this key.
     pub fn suits(&self, metadata: &TableMetadata) -> bool {
-        let schema = metadata.current_schema();
         metadata.properties.contains_key(KEY_REQUEST)
-            && !self.has_lost_a_source(schema)
-            && !self.is_name_taken(schema)
+            && !self.has_lost_a_source(metadata.current_schema())
+            && !self.is_name_taken(metadata)
     }
 }
 

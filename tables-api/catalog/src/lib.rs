@@ -40,7 +40,7 @@ pub use activity::{Activity, BranchWrite, Signs, Upload};
 pub use agenda::{Cleanup, Due, QueuedCleanup};
 pub use buckets::{Page, TableBucket};
 pub use commit::{Change, Swap, Turn};
-pub use companion::{Companion, paired_id};
+pub use companion::{COMPANION_FOLDER, Companion, paired_id};
 pub use create::Origin;
 pub use dropped::Dropped;
 pub use error::{CatalogError, Result};

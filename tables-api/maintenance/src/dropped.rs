@@ -22,8 +22,9 @@ impl Maintenance {
 pub async fn run(maintenance: &Maintenance, id: TableId) -> Result<Option<Millis>> {
     let catalog = &*maintenance.catalog;
     forget_work(catalog, id).await?;
+    // Its record is gone already if another table has taken up its files.
+    maintenance.release_plugin(id).await?;
     let Some(dropped) = catalog.dropped(id).await? else { return Ok(None) };
-    maintenance.release_plugin(&dropped.table).await?;
     match maintenance.grace_ends(&dropped) {
         Some(end) if end <= catalog.env().now() || dropped.is_condemned => {}
         later => return Ok(later),

@@ -2,7 +2,7 @@
 //! still the same and still unreachable some days later.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use nunatak_catalog::{Catalog, Loaded, Location, OrphanMark, OrphanRemoval, Result};
+use nunatak_catalog::{COMPANION_FOLDER, Catalog, Loaded, Location, OrphanMark, OrphanRemoval, Result};
 use nunatak_store::{Bucket, DeleteRequest, EtagMatch, ListQuery, StoreError, Summary};
 
 use crate::cleanup::{CONCURRENT_DELETES, may_delete_files};
@@ -77,9 +77,12 @@ impl Scan<'_> {
     fn is_spared(&self, key: &str) -> bool {
         let keeps_metadata =
             self.table.metadata.property("write.metadata.delete-after-commit.enabled") == Some(false);
-        let is_own = key.rsplit_once('/').is_some_and(|(folder, _)| folder == self.home.join("metadata").key);
+        let is_in =
+            |own: &str| key.rsplit_once('/').is_some_and(|(folder, _)| folder == self.home.join(own).key);
         // A view may have been put inside the table's location.
-        let is_kept_metadata = key.ends_with(".metadata.json") && (keeps_metadata || !is_own);
+        let is_kept_metadata = key.ends_with(".metadata.json")
+            && (keeps_metadata || !is_in("metadata"))
+            && !is_in(COMPANION_FOLDER);
         key.ends_with('/') || key.ends_with("/version-hint.text") || is_kept_metadata
     }
 

@@ -114,6 +114,11 @@ pub(super) struct Keys {
 }
 
 impl Keys {
+    /// Without the layout's key, which the rows need not hold yet.
+    pub fn ascending(layout: &Layout, terms: &[Term]) -> Result<Self> {
+        Ok(Self { terms: Terms::ascending(layout, terms)?, axes: Vec::new() })
+    }
+
     /// `None` if the rows may stay in the order in which they come.
     pub fn new(layout: &Layout, partition: &[Term], order: &Order, inputs: &[Input]) -> Result<Option<Self>> {
         let mut terms: Vec<_> = partition.to_vec();

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::merge::Merge;
 use super::order::Keys;
-use super::{Layout, Order, Term, decode, unsupported};
+use super::{Layout, Term, decode, unsupported};
 use crate::Result;
 
 /// The merge holds about two batches of each run, so more runs than this are first merged into one.
@@ -70,8 +70,10 @@ pub fn sorted_by<'a>(
 ) -> Result<Run<'a>> {
     let term = |id: &i32| Term { source_id: *id, transform: "identity".into() };
     let terms: Vec<_> = column_ids.iter().map(term).collect();
-    let keys = Keys::new(layout, &terms, &Order::AsWritten, &[])?;
-    let mut sorter = Sorter::new(keys.ok_or_else(|| unsupported("a sort by no column"))?, spill, budget);
+    if terms.is_empty() {
+        return Err(unsupported("a sort by no column"));
+    }
+    let mut sorter = Sorter::new(Keys::ascending(layout, &terms)?, spill, budget);
     rows.try_for_each(|batch| sorter.push(vec![batch?]))?;
     sorter.finish()
 }

@@ -52,6 +52,8 @@ impl Ingest {
                 Some(table) => Some(self.catalog.turn(table).await),
                 None => None,
             };
+            // Every other commit now waits for this load, and none may wait for a plugin.
+            runs_plugin &= turn.is_none();
             let attempt = Attempt { load, jobs, is_group, inference, runs_plugin, turn: turn.as_ref() };
             match self.attempt(attempt).await {
                 Err(Failure::Atypical) if inference == Inference::Sample => inference = Inference::Whole,

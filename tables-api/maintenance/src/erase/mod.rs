@@ -83,6 +83,10 @@ impl Eraser {
                 "the table property gc.enabled is false, so no snapshot was removed and no file deleted"
                     .into(),
             );
+            // It may still show rows that main lost before, and that no rewrite has therefore met.
+            if run.trigger != Trigger::DryRun {
+                run.catalog.withdraw_companion(&loaded.table).await?;
+            }
             return Ok(());
         }
         self.remove_history(run).await?;

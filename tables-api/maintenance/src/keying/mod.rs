@@ -9,7 +9,7 @@ pub mod runs;
 use std::sync::Arc;
 
 use nunatak_catalog::{
-    CatalogError, FileRights, Jobs, KEY_REQUEST, KeyFailure, KeyPin, Loaded, Result, Table, Unrestricted,
+    CatalogError, FileRights, Jobs, KEY_REQUEST, KeyFailure, KeyPin, Loaded, Result, TableId, Unrestricted,
 };
 use nunatak_files::rows::Layout;
 use nunatak_meta::{Millis, Txn};
@@ -81,8 +81,11 @@ impl Maintenance {
         if let Err(error) = self.keyed_layout(&pin, &table.metadata, false).await {
             return Some(error.to_string());
         }
-        if pin.is_name_taken(table.metadata.current_schema()) {
-            return Some(format!("the table now has a column {}: give the key another name", pin.name));
+        if pin.is_name_taken(&table.metadata) {
+            return Some(format!(
+                "the table now has a column or a partition field {}: give the key another name",
+                pin.name
+            ));
         }
         jobs.key_failure
             .as_ref()
@@ -91,15 +94,8 @@ impl Maintenance {
     }
 
     /// Lets go of a dropped table's plugin.
-    pub(crate) async fn release_plugin(&self, dropped: &Table) -> Result<()> {
-        let mut txn = Txn::new();
-        if let Some(pin) = &dropped.keying.pin {
-            self.plugins.release(&mut txn, &pin.sha256, dropped.id.into_bytes());
-        }
-        if txn.has_writes() {
-            self.catalog.rows().commit(txn).await?;
-        }
-        Ok(())
+    pub(crate) async fn release_plugin(&self, dropped: TableId) -> Result<()> {
+        self.plugins.release_all(dropped.into_bytes()).await.map_err(refusal)
     }
 }
 

@@ -72,6 +72,13 @@ impl Maintenance {
             return Err(invalid("a key needs at least one column among its arguments"));
         }
 
+        let constants = arguments.iter().map(|argument| match argument {
+            KeyArgument::SourceId(_) => None,
+            KeyArgument::Constant(value) => Some(value.clone()),
+        });
+        let constants: Vec<_> = constants.collect();
+        self.plugins.try_constants(&plugin, constants).await.map_err(refusal)?;
+
         let (keying, env) = (&table.table.keying, self.catalog.env());
         let (field_id, mark) = match &keying.pin {
             Some(held) if held.sha256 == plugin.sha256 && held.arguments == arguments => {
@@ -98,8 +105,8 @@ impl Maintenance {
         if !KEY_FIELD_IDS.contains(&field_id) {
             return Err(invalid("the table has used every field id that a key can have"));
         }
-        if pin.is_name_taken(schema) {
-            return Err(invalid(format!("the table already has a column {name}")));
+        if pin.is_name_taken(&table.metadata) {
+            return Err(invalid(format!("the table already has a column or a partition field {name}")));
         }
         self.keyed_layout(&pin, &table.metadata, false).await.map(|_| pin)
     }
