@@ -23,6 +23,7 @@ def test_orphan_removal_takes_the_metadata_of_a_version_that_was_never_served(ne
 def test_an_erasure_that_may_delete_no_file_still_withdraws_it(lake):
     table = keyed_table(lake, properties={"gc.enabled": "false"})
     table.remove_file_of(0)
+    table.append(points([20]))
     table.attempt("erase", "--where", "id = 0", "--dry-run")
     assert is_served(table)
     assert not json.loads(table.attempt("erase", "--where", "id = 0").stdout)["complete"]
