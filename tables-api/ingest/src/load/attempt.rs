@@ -56,6 +56,8 @@ impl Ingest {
                 Some(table) if lost >= OPTIMISTIC_ATTEMPTS => Some(self.catalog.turn(table).await),
                 _ => None,
             };
+            // Every other commit now waits for this load, and none may wait for a plugin.
+            attempt.runs_plugin &= turn.is_none();
             let outcome = attempt.run(turn.as_ref()).await;
             match outcome {
                 Err(Failure::Atypical) if attempt.inference == Inference::Sample => {
