@@ -127,7 +127,8 @@ def test_every_writers_files_are_read_in_place(spark, sources, tmp_path):
     written = io.BytesIO()
     pl.from_arrow(sample(2).drop_columns("labels")).write_parquet(written)
     sources.put("polars", written.getvalue())
-    sources.put("arrow", parquet(sample(3), data_page_version="2.0", row_group_size=2))
+    plain_flags = {"use_dictionary": ["text"], "column_encoding": {"flag": "PLAIN"}}
+    sources.put("arrow", parquet(sample(3), data_page_version="2.0", row_group_size=2, **plain_flags))
     large = COLUMNS | {"text": (pa.large_string(), *COLUMNS["text"][1:])}
     sources.put("large", parquet(sample(4, large), store_decimal_as_integer=True, use_dictionary=False))
     assert sources.run() == (5, 0, 0)
@@ -138,6 +139,12 @@ def test_every_writers_files_are_read_in_place(spark, sources, tmp_path):
     check_every_engine(spark, sources, expected, FIRST_ROW, [0, 3, 6, 9, 12])
     sources.compact()
     check_every_engine(spark, sources, expected, FIRST_ROW, [0, 3, 6, 9, 12])
+
+
+def test_booleans_in_version_2_pages_are_rewritten(spark, sources):
+    sources.put("rle", parquet(sample(0), data_page_version="2.0"))
+    assert sources.run("--rewrite-rejected") == (0, 1, 0)
+    check_every_engine(spark, sources, plain(sample(0)), FIRST_ROW, [0])
 
 
 def test_sparks_legacy_decimals_are_read_in_place_and_its_legacy_lists_rewritten(spark, sources, tmp_path):

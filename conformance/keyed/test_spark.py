@@ -58,7 +58,8 @@ def test_spark_still_inserts_merges_and_deletes(lake, spark, engines, version, m
 
     spark.sql("INSERT INTO sales.events VALUES (100, 1.5, 2.5)")
     spark.sql("""
-        MERGE INTO sales.events t USING (VALUES (0, 57.5D, 10.5D), (101, -3.5D, 4.5D)) s(id, lat, lon)
+        MERGE INTO sales.events t
+        USING (SELECT * FROM VALUES (0, 57.5D, 10.5D), (101, -3.5D, 4.5D) v(id, lat, lon)) s
         ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *""")
     spark.sql("DELETE FROM sales.events WHERE id = 1")
     after = [(0, 57.5, 10.5), *before[2:], (100, 1.5, 2.5), (101, -3.5, 4.5)]

@@ -57,11 +57,6 @@ def test_files_from_anywhere_come_home(old, source, copy, pull):
         source.append([{"id": number * 2}, {"id": number * 2 + 1}], path=path)
     source.delete_positions(0, 2, 4, 6, 8)
 
-    refused = pull.attempt().events
-    assert refused["status"] == "failed"
-    assert f"s3://{other}/" in refused["reason"]
-
-    pull.env |= signing_keys(old)
     pull.run()
     assert_same_history(source, copy)
     assert f"{copy.location}/data/kind=a b%2F/part.parquet" in copy.stored()

@@ -57,12 +57,12 @@ def test_an_interrupted_pull_shows_nothing_and_carries_on(origin, old, source, n
 def test_a_snapshot_that_expires_during_the_copy(source, copy, pull, proxy):
     expiring = source.append_ids(1)
     [file] = source.data_files()
-    source.append_ids(2)
+    second = source.append_ids(2)
     source.remove_file_of(1)
     stall = proxy.stall(read_of(file))
     with pull.running() as process:
         stall.wait()
-        source.update({"action": "remove-snapshots", "snapshot-ids": [expiring]})
+        source.update({"action": "remove-snapshots", "snapshot-ids": [expiring, second]})
         source.store.delete(file.path)
         stall.release()
         assert outcome_of(process).events["status"] == "copied"

@@ -125,9 +125,10 @@ impl Ingest {
         }
         let id_of_head = |table| head_of(table, edit.branch()).map(|head| head.map(|head| head.snapshot_id));
         let has_new_spec = target.metadata.partition_specs.len() > before.partition_specs.len();
-        if (edit.has_read_rows && id_of_head(&head.metadata)? != id_of_head(before)?)
-            // The format decides the form of deletes, and the key whether rows are appended at all.
-            || (edit.has_read_rows && head.metadata.format_version != before.format_version)
+        // The format decides the form of deletes, and the key whether rows are appended at all.
+        let have_rows_moved = id_of_head(&head.metadata)? != id_of_head(before)?
+            || head.metadata.format_version != before.format_version;
+        if (edit.has_read_rows && have_rows_moved)
             || head.metadata.properties.get(KEY_PROPERTY) != before.properties.get(KEY_PROPERTY)
             || (has_new_spec && head.metadata.partition_specs.len() != before.partition_specs.len())
             || (!target.updates.is_empty() && head.metadata.properties != before.properties)

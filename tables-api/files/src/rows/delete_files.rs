@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_schema::Schema;
 use crc_fast::CrcAlgorithm;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::deletes::{VECTOR_MAGIC, position_fields};
 use super::writer::FileWriter;
@@ -38,42 +38,27 @@ pub fn write_position_deletes(path: &str, positions: &Positions) -> Result<(Vec<
     }
 }
 
-/// A Puffin file of deletion vectors.
-pub struct Vectors {
-    bytes: Vec<u8>,
-    blobs: Vec<Value>,
-}
-
-impl Default for Vectors {
-    fn default() -> Self {
-        Self { bytes: PUFFIN_MAGIC.into(), blobs: Vec::new() }
-    }
-}
-
-impl Vectors {
-    /// Returns the vector's offset and size.
-    pub fn add(&mut self, path: &str, positions: &Positions) -> Result<(i64, i64)> {
-        let (offset, mut body) = (self.bytes.len(), VECTOR_MAGIC.to_vec());
-        positions.serialize_into(&mut body)?;
-        self.bytes.extend(u32::try_from(body.len()).map_err(unsupported)?.to_be_bytes());
-        self.bytes.extend(&body);
-        self.bytes.extend((crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, &body) as u32).to_be_bytes());
-        let size = self.bytes.len() - offset;
-        self.blobs.push(json!({
-            "type": "deletion-vector-v1",
-            "fields": [ROW_POSITION_ID],
-            "snapshot-id": -1,
-            "sequence-number": -1,
-            "offset": offset,
-            "length": size,
-            "properties": { "referenced-data-file": path, "cardinality": positions.len().to_string() },
-        }));
-        Ok((offset as i64, size as i64))
-    }
-
-    pub fn finish(self) -> Vec<u8> {
-        let footer = json!({ "blobs": self.blobs, "properties": { "created-by": "Nunatak" } }).to_string();
-        let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
-        [&self.bytes[..], PUFFIN_MAGIC, footer.as_bytes(), &length, &flags, PUFFIN_MAGIC].concat()
-    }
+/// A Puffin file with the deletion vector of the data file `path`, and that vector's offset and size.
+///
+/// The format allows several in one file, but DuckDB 1.5 then applies the wrong one when it has the file cached.
+pub fn write_vector(path: &str, positions: &Positions) -> Result<(Vec<u8>, i64, i64)> {
+    let mut body = VECTOR_MAGIC.to_vec();
+    positions.serialize_into(&mut body)?;
+    let length = u32::try_from(body.len()).map_err(unsupported)?.to_be_bytes();
+    let crc = (crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, &body) as u32).to_be_bytes();
+    let (offset, blob) = (PUFFIN_MAGIC.len(), [&length[..], &body, &crc].concat());
+    let described = json!({
+        "type": "deletion-vector-v1",
+        "fields": [ROW_POSITION_ID],
+        "snapshot-id": -1,
+        "sequence-number": -1,
+        "offset": offset,
+        "length": blob.len(),
+        "properties": { "referenced-data-file": path, "cardinality": positions.len().to_string() },
+    });
+    let footer = json!({ "blobs": [described], "properties": { "created-by": "Nunatak" } }).to_string();
+    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
+    let file =
+        [PUFFIN_MAGIC, &blob[..], PUFFIN_MAGIC, footer.as_bytes(), &length, &flags, PUFFIN_MAGIC].concat();
+    Ok((file, offset as i64, blob.len() as i64))
 }

@@ -38,7 +38,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow_array::RecordBatch;
 use bytes::Bytes;
 
-pub use delete_files::{Vectors, write_position_deletes};
+pub use delete_files::{write_position_deletes, write_vector};
 pub use deletes::{DeletedKeys, read_position_deletes, read_vector};
 pub use feed::Input;
 pub use footer::{Described, Footer, Matcher, Misfit, name_mapping};

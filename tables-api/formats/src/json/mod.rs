@@ -106,7 +106,8 @@ impl JsonReader {
             Err(error) if error.is_eof() && !self.feed.is_done => return self.refill().map(|()| true),
             Err(error) => {
                 let later = if error.is_eof() { 0 } else { error.line().saturating_sub(1) as u64 };
-                return Err(invalid!("line {} is not a valid JSON record: {}", line + later, cause(&error)));
+                let place = if later == 0 { String::new() } else { format!(" in line {}", line + later) };
+                return Err(invalid!("line {line} is not a valid JSON record: {}{place}", cause(&error)));
             }
         };
         let record = match (members, self.keys.settings.debezium) {

@@ -6,14 +6,14 @@ use std::collections::{HashMap, HashSet};
 
 use futures::future::try_join_all;
 use nunatak_catalog::Location;
-use nunatak_files::rows::{Positions, Vectors, write_position_deletes};
+use nunatak_files::rows::{Positions, write_position_deletes, write_vector};
 use nunatak_files::{DataFile, FileContent, Result};
 use nunatak_maintenance::editing::{Bridge, DeleteKind, Input};
 use nunatak_store::KeySource;
 
 use super::unsupported;
 
-/// Data files whose deletes are written together, so that they share a sync, or a Puffin file.
+/// Data files whose deletes are written together, so that they share a sync.
 const FILES_AT_ONCE: usize = 64;
 
 /// The rows of one data file that are to go, with those that are gone already.
@@ -41,18 +41,16 @@ impl DeleteFiles {
             |ending| home.join(&format!("data/{}-deletes.{ending}", bridge.catalog.new_uuid()));
         for some in struck.into_values().collect::<Vec<_>>().chunks(FILES_AT_ONCE) {
             let mut objects = Vec::new();
-            if bridge.table.format_version >= 3 {
-                let (location, mut vectors) = (new_location("puffin"), Vectors::default());
-                let places = some.iter().map(|file| vectors.add(&file.input.file.path, &file.positions));
-                let (places, bytes) = (places.collect::<Result<Vec<_>>>()?, vectors.finish());
-                for (file, (offset, size)) in some.iter().zip(places) {
+            for file in some {
+                let Struck { input, positions } = file;
+                if bridge.table.format_version >= 3 {
+                    let (bytes, offset, size) = write_vector(&input.file.path, positions)?;
+                    let location = new_location("puffin");
                     let added = self.add(file, &location, "PUFFIN", bytes.len());
                     (added.content_offset, added.content_size) = (Some(offset), Some(size));
-                }
-                objects.push((location, bytes));
-            } else {
-                for file in some {
-                    let (bytes, written) = write_position_deletes(&file.input.file.path, &file.positions)?;
+                    objects.push((location, bytes));
+                } else {
+                    let (bytes, written) = write_position_deletes(&input.file.path, positions)?;
                     let location = new_location("parquet");
                     self.add(file, &location, "PARQUET", bytes.len()).metrics = written.metrics;
                     objects.push((location, bytes));

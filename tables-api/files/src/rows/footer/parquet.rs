@@ -176,6 +176,12 @@ fn storage_obstacle(chunk: &ColumnChunkMetaData) -> Option<&'static str> {
         _ if !is_float && chunk.encodings().any(|encoding| encoding == Encoding::BYTE_STREAM_SPLIT) => {
             Some("is encoded as BYTE_STREAM_SPLIT, which DuckDB reads only for floats")
         }
+        // RLE is listed for the levels of any column, so only the lack of PLAIN says that the values have it.
+        _ if chunk.column_type() == Physical::BOOLEAN
+            && chunk.encodings().all(|encoding| encoding != Encoding::PLAIN) =>
+        {
+            Some("holds booleans in the RLE encoding of version 2 pages, which Spark cannot read")
+        }
         _ => None,
     }
 }
