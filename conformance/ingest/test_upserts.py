@@ -1,6 +1,7 @@
 """Which version of a row wins, and how an upsert is written."""
 
 import itertools
+import random
 
 import pytest
 
@@ -232,3 +233,23 @@ def test_every_record_needs_a_key_and_a_cursor(table, record, column):
 )
 def test_options_that_cannot_make_an_upsert_are_refused(table, options, cause):
     assert cause in table.refuse([put(1, 1, "a"), delete(2, 1)], **options)
+
+
+@pytest.mark.parametrize("spell", [int, "key-{:09}".format], ids=["long", "string"])
+def test_rows_are_found_in_the_right_row_groups_of_a_large_file(table, spell):
+    rows, draw = 300_000, random.Random(1)
+    table.post("", schema=f"id {'long' if spell is int else 'string'}, noise double")
+    table.set_properties({"write.parquet.row-group-size-bytes": str(200_000)})
+    table.post("id,noise\n" + "".join(f"{spell(2 * row)},{draw.random()}\n" for row in range(rows)))
+    [file] = table.iceberg().scan().plan_files()
+    assert len(file.file.split_offsets) > 3
+    assert file.file.file_size_in_bytes > 2 << 20
+
+    present = sorted(spell(2 * row) for row in {0, rows - 1, 8191, 8192, *draw.sample(range(rows), 5)})
+    absent = [spell(1), spell(rows + 1), spell(2 * rows)]
+    reply = table.post([{"id": key, "noise": -1.0} for key in present + absent], key="id")
+    assert counts(reply) == {"inserted": 3, "updated": len(present)}
+    assert table.query("SELECT count(*), count(DISTINCT id) FROM {table}") == [(rows + 3, rows + 3)]
+    assert table.query("SELECT id FROM {table} WHERE noise < 0 ORDER BY id") == [
+        (key,) for key in sorted(present + absent)
+    ]

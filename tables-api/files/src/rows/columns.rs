@@ -130,6 +130,11 @@ impl LeafPath {
         })
     }
 
+    /// The position of the top-level column that it is, or lies in.
+    pub fn top(&self) -> usize {
+        self.positions.last().copied().unwrap_or(0)
+    }
+
     /// Null where a struct around the column is.
     pub fn values(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let mut positions = self.positions.iter().rev();

@@ -4,9 +4,11 @@ mod bounds;
 mod codecs;
 mod pages;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::Fields;
+use arrow_array::{ArrayRef, BinaryArray, Int32Array, Int64Array};
+use arrow_schema::{DataType, Fields};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::{Compression, Type as Physical};
@@ -15,6 +17,7 @@ use parquet::data_type::{Int96, Int96Type};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData,
 };
+use parquet::file::statistics::Statistics;
 
 use super::{Batches, RangeSource, decode, malformed, unsupported};
 use crate::Result;
@@ -25,6 +28,7 @@ const MAX_FOOTER_BYTES: u64 = 64 << 20;
 const MAX_BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
 
+#[derive(Clone)]
 pub(super) struct ParquetFile {
     pages: Pages,
     metadata: ArrowReaderMetadata,
@@ -50,14 +54,38 @@ impl ParquetFile {
         self.metadata.metadata()
     }
 
+    /// The least and the greatest value of a top-level column in a row group, if it is a signed integer, a date or
+    /// a string and has usable statistics. A string's may be cut short, and still enclose the values.
+    pub fn extremes(&self, group: usize, column: usize) -> Option<ArrayRef> {
+        let schema = self.metadata.parquet_schema();
+        let leaf = (0..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == column)?;
+        let statistics = self.footer().row_group(group).column(leaf).statistics()?;
+        Some(match (self.fields()[column].data_type(), statistics) {
+            (DataType::Int32 | DataType::Date32, Statistics::Int32(values)) => {
+                Arc::new(Int32Array::from(vec![*values.min_opt()?, *values.max_opt()?]))
+            }
+            (DataType::Int64, Statistics::Int64(values)) => {
+                Arc::new(Int64Array::from(vec![*values.min_opt()?, *values.max_opt()?]))
+            }
+            (DataType::Utf8, Statistics::ByteArray(values)) if !statistics.is_min_max_deprecated() => {
+                Arc::new(BinaryArray::from_vec(vec![values.min_opt()?.data(), values.max_opt()?.data()]))
+            }
+            _ => return None,
+        })
+    }
+
     pub fn batches(self, kept: &[usize]) -> Result<Batches> {
+        let groups = 0..self.footer().num_row_groups();
+        self.batches_in(groups, kept)
+    }
+
+    pub fn batches_in(self, wanted: Range<usize>, kept: &[usize]) -> Result<Batches> {
         let projection = ProjectionMask::roots(self.metadata.parquet_schema(), kept.iter().copied());
         let groups = self.metadata.metadata().row_groups();
-        for chunk in groups.iter().flat_map(|group| projected(group, &projection)) {
+        for chunk in groups[wanted.clone()].iter().flat_map(|group| projected(group, &projection)) {
             check_chunk(chunk, self.pages.0.size())?;
         }
-        let mut filled =
-            (0..groups.len()).filter(|index| groups[*index].num_rows() > 0).collect::<Vec<_>>().into_iter();
+        let mut filled = wanted.filter(|index| groups[*index].num_rows() > 0).collect::<Vec<_>>().into_iter();
         let (mut reader, mut owed) = (None::<ParquetRecordBatchReader>, 0);
         let mut next = move || loop {
             if let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose().map_err(malformed)? {

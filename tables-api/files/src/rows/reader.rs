@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions, StructArray};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StructArray};
 use arrow_schema::{DataType, Field, Fields, Schema};
 use iceberg::spec::{NameMapping, NestedFieldRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
@@ -13,7 +13,7 @@ use super::columns::Column;
 use super::conform::conform_struct;
 use super::orc::OrcFile;
 use super::parquet::ParquetFile;
-use super::plan::{Constants, Ids, Member, plan_struct};
+use super::plan::{Constants, Ids, Member, Step, plan_struct};
 use super::{Batches, RangeSource, malformed, unsupported};
 use crate::{PartitionValue, Result};
 
@@ -75,6 +75,42 @@ impl Reader {
     /// Fails at once if the file's columns do not fit. Its values can still be refused as they are read.
     pub fn read(&self, file: &SourceFile) -> Result<Batches> {
         read_planned(file, |found| self.plan(found, &file.constants))
+    }
+
+    /// As [`Self::read`], in parts that can be decoded at once, each with the position of its first row. A row group
+    /// is left out if `is_wanted` refuses the extremes of the column at `position`.
+    pub fn read_parts(
+        &self,
+        file: &SourceFile,
+        position: usize,
+        is_wanted: impl Fn(&ArrayRef) -> bool,
+    ) -> Result<Vec<(u64, Batches)>> {
+        if file.format != Format::Parquet || file.source.size() <= SMALL_FILE_BYTES {
+            return Ok(vec![(0, self.read(file)?)]);
+        }
+        let opened = ParquetFile::open(file.source.clone())?;
+        if let Some(stated) = file.rows.filter(|rows| *rows != opened.footer().file_metadata().num_rows()) {
+            return Err(malformed(format!("it does not have the {stated} rows that its manifest states")));
+        }
+        let members = self.plan(opened.fields(), &file.constants)?;
+        let column = members[position].source.filter(|_| matches!(members[position].step, Step::Cast));
+        let (members, kept) = narrowed(members);
+        let (members, mut first, mut parts) = (Arc::new(members), 0, Vec::new());
+        for (index, group) in opened.footer().row_groups().iter().enumerate() {
+            if column
+                .and_then(|column| opened.extremes(index, column))
+                .is_none_or(|extremes| is_wanted(&extremes))
+            {
+                let (batches, members) =
+                    (opened.clone().batches_in(index..index + 1, &kept)?, members.clone());
+                parts.push((
+                    first,
+                    Box::new(batches.map(move |batch| conform_batch(&members, batch?))) as Batches,
+                ));
+            }
+            first += group.num_rows() as u64;
+        }
+        Ok(parts)
     }
 
     fn plan(&self, found: &Fields, constants: &Constants) -> Result<Vec<Member>> {

@@ -7,10 +7,11 @@ use arrow_array::ArrayRef;
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, StructType, Type};
+use rayon::prelude::*;
 
 use super::columns::LeafPath;
 use super::reader::Reader;
-use super::{Positions, SourceFile, unsupported};
+use super::{Batches, Positions, SourceFile, unsupported};
 use crate::Result;
 
 pub struct Selection {
@@ -50,13 +51,42 @@ impl Selection {
     }
 
     /// Passes each batch's columns, in the order of their ids, with the position of its first row.
-    pub fn visit(
+    pub(super) fn visit(
         &self,
         file: &SourceFile,
+        visit: impl FnMut(u64, &[ArrayRef]) -> Result<()>,
+    ) -> Result<()> {
+        self.visit_from(0, self.reader.read(file)?, visit)
+    }
+
+    /// The positions that `choose` adds, which is given each batch as [`Self::visit`] gives it, on several threads.
+    /// It may be spared the rows between whose least and greatest value of the first column `may_hold` finds nothing.
+    pub fn search(
+        &self,
+        file: &SourceFile,
+        may_hold: impl Fn(&ArrayRef) -> bool,
+        choose: impl Fn(u64, &[ArrayRef], &mut Positions) -> Result<()> + Sync,
+    ) -> Result<Positions> {
+        let parts = self.reader.read_parts(file, self.leaves[0].top(), may_hold)?;
+        let search = |(first, batches)| {
+            let mut found = Positions::new();
+            self.visit_from(first, batches, |first, columns| choose(first, columns, &mut found))
+                .map(|()| found)
+        };
+        parts
+            .into_par_iter()
+            .with_max_len(1)
+            .map(search)
+            .try_reduce(Positions::new, |all, more| Ok(all | more))
+    }
+
+    fn visit_from(
+        &self,
+        mut position: u64,
+        batches: Batches,
         mut visit: impl FnMut(u64, &[ArrayRef]) -> Result<()>,
     ) -> Result<()> {
-        let mut position = 0;
-        for batch in self.reader.read(file)? {
+        for batch in batches {
             let batch = batch?;
             let columns: Vec<_> =
                 self.leaves.iter().map(|leaf| leaf.values(&batch)).collect::<Result<_>>()?;

@@ -66,6 +66,25 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    pub fn encoded(&self, row: usize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(row, &mut bytes);
+        bytes
+    }
+
+    /// The rows with the least and the greatest value, where that is cheap to tell.
+    pub fn extreme_rows(&self) -> Option<[usize; 2]> {
+        fn of<T: Ord>(values: &[T]) -> Option<[usize; 2]> {
+            let row_of = |wanted: &T| values.iter().position(|value| value == wanted);
+            Some([row_of(values.iter().min()?)?, row_of(values.iter().max()?)?])
+        }
+        match &self.values {
+            Values::Int(values) if self.nulls.is_none() => of(values),
+            Values::Long(values) if self.nulls.is_none() => of(values),
+            _ => None,
+        }
+    }
+
     /// The value as a manifest bounds it, if its type has bounds that engines agree on.
     pub fn bound(&self, row: usize) -> Option<Vec<u8>> {
         Some(match &self.values {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use arrow_array::builder::BinaryBuilder;
-use arrow_array::{BooleanArray, RecordBatch, UInt32Array};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use hashbrown::HashTable;
@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::delete_files::Struck;
 use super::deleted_keys::DeletedKeys;
-use super::encoding::Versions;
+use super::encoding::{Encoder, Versions};
 use super::plan::Key;
 use super::{LoadSummary, unsupported, winners};
 
@@ -93,12 +93,28 @@ impl<'a> Wanted<'a> {
         (0..count).step_by(step).map(stretch).collect()
     }
 
+    /// Whether some record's first key column lies between the values of two rows. Reversed ends prove nothing.
+    fn has_between(&self, values: &Encoder<'_>, ends: [usize; 2]) -> bool {
+        let [least, greatest] = ends.map(|row| values.encoded(row));
+        let (mut low, mut high) = (0, self.verdicts.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.versions.key[0].encoded(middle) < least { low = middle + 1 } else { high = middle }
+        }
+        least > greatest || (low < self.verdicts.len() && self.versions.key[0].encoded(low) <= greatest)
+    }
+
     /// The live rows of a file that a record replaces. `too_late` are the records that a delete has beaten.
     fn replaced_in(&self, file: &rows::Input, selection: &Selection, too_late: &[bool]) -> Result<Positions> {
-        let (mut replaced, (mut theirs, mut ours)) = (Positions::new(), Default::default());
-        selection.visit(&file.file, |first, columns| {
+        let may_hold =
+            |extremes: &ArrayRef| Encoder::new(extremes).map_or(true, |ends| self.has_between(&ends, [0, 1]));
+        selection.search(&file.file, may_hold, |first, columns, replaced| {
             let (key, cursor) = columns.split_at(self.versions.key.len());
             let stored = Versions::new(key.iter(), cursor.first())?;
+            if stored.key[0].extreme_rows().is_some_and(|ends| !self.has_between(&stored.key[0], ends)) {
+                return Ok(());
+            }
+            let (mut theirs, mut ours) = Default::default();
             for row in 0..key[0].len() {
                 let bytes = stored.key(row, &mut theirs);
                 let found = self
@@ -115,8 +131,7 @@ impl<'a> Wanted<'a> {
                 }
             }
             Ok(())
-        })?;
-        Ok(replaced)
+        })
     }
 }
 
