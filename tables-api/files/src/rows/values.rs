@@ -31,9 +31,11 @@ pub(super) fn array_of(value: &PartitionValue, data_type: &DataType) -> Option<A
             Arc::new(FixedSizeBinaryArray::try_from_iter([bytes].into_iter()).ok()?)
         }
         (D::Decimal128(precision, scale), V::Bytes(bytes)) if bytes.len() <= 16 => {
-            let array = Decimal128Array::from(vec![unscaled(bytes)?]);
+            let array = Decimal128Array::from(vec![unscaled(bytes)?])
+                .with_precision_and_scale(*precision, *scale)
+                .ok()?;
             array.validate_decimal_precision(*precision).ok()?;
-            Arc::new(array.with_precision_and_scale(*precision, *scale).ok()?)
+            Arc::new(array)
         }
         _ => return None,
     })
