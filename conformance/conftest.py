@@ -6,8 +6,18 @@ import pytest
 
 from harness.environment import isolate_this_process
 from harness.server import Server
+from harness.spark import spark_session
+from harness.tools import SHORT_RUN
 from harness.warehouse import Warehouse
 from wire.policies import policy
+
+# With a handful of rows, compiling and re-planning a query take longer than running it.
+SMALL_DATA = {
+    "spark.driver.extraJavaOptions": " ".join(SHORT_RUN),
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.shuffle.partitions": "1",
+}
 
 
 def pytest_configure():
@@ -24,6 +34,13 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def s3(server):
     return server.client("s3")
+
+
+@pytest.fixture(scope="session")
+def shared_spark(tmp_path_factory):
+    """A process can have only one session."""
+    with spark_session(tmp_path_factory.mktemp("spark"), SMALL_DATA) as session:
+        yield session
 
 
 @pytest.fixture

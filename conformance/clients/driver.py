@@ -20,7 +20,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.tools import program
+from harness.tools import SHORT_RUN, program
 
 SOURCES = Path(__file__).parent
 
@@ -57,4 +57,4 @@ def running(command: list[str | Path], env: dict[str, str]) -> Iterator[Driver]:
 
 def java_command(source: str, class_path: Iterable[Path]) -> list[str | Path]:
     joined = os.pathsep.join(map(str, class_path))
-    return [program("java"), "--class-path", joined, SOURCES / "java" / source]
+    return [program("java"), *SHORT_RUN, "--class-path", joined, SOURCES / "java" / source]

@@ -8,7 +8,7 @@ import pytest
 from engines.lineup import QUICK_ENGINES, quick_engines, read_by_each
 from engines.sample import KINDS, sample_rows
 from engines.sql import trino_engine
-from harness.spark import spark_session, use_catalog
+from harness.spark import use_catalog
 from harness.table_contents import data_files
 from harness.trino import trino_on_catalog
 from harness.warehouse import Warehouse
@@ -32,11 +32,11 @@ def trino(lake, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def others(lake, tmp_path_factory):
-    with spark_session(tmp_path_factory.mktemp("spark")) as spark:
-        use_catalog(spark, lake.server, lake.name)
-        with quick_engines(lake, spark) as engines:
-            yield engines
+def others(lake, shared_spark):
+    spark = shared_spark
+    use_catalog(spark, lake.server, lake.name)
+    with quick_engines(lake, spark) as engines:
+        yield engines
 
 
 def test_trino_reads_a_table_without_snapshots(lake, trino):

@@ -13,13 +13,12 @@ import pytest
 
 from harness.duck import duckdb_on_catalog
 from harness.server import Server
-from harness.spark import spark_session, use_catalog
+from harness.spark import use_catalog
 from harness.warehouse import Warehouse
 from imports.writers_sources import Sources, parquet
 from maintenance import avro
 
-# With a handful of rows, compiling and re-planning a query take longer than running it.
-SMALL_DATA = {"spark.sql.adaptive.enabled": "false", "spark.sql.codegen.wholeStage": "false"}
+VECTORIZED = "read.parquet.vectorization.enabled"
 INSTANTS = [datetime(2024, 2, 29, 1, 2, 3, 456789, UTC), datetime(1969, 12, 31, 23, 59, 58, 1, UTC)]
 # Each column's type in Arrow and in Spark, and its first two values. A third row is null throughout.
 FLAT = {
@@ -50,9 +49,8 @@ FIRST_ROW = (
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    with spark_session(tmp_path_factory.mktemp("spark"), SMALL_DATA) as session:
-        yield session
+def spark(shared_spark):
+    return shared_spark
 
 
 @pytest.fixture(scope="module")
@@ -127,11 +125,11 @@ def test_every_writers_files_are_read_in_place(spark, sources, tmp_path):
     written = io.BytesIO()
     pl.from_arrow(sample(2).drop_columns("labels")).write_parquet(written)
     sources.put("polars", written.getvalue())
-    plain_flags = {"use_dictionary": ["text"], "column_encoding": {"flag": "PLAIN"}}
-    sources.put("arrow", parquet(sample(3), data_page_version="2.0", row_group_size=2, **plain_flags))
+    sources.put("arrow", parquet(sample(3), data_page_version="2.0", row_group_size=2))
     large = COLUMNS | {"text": (pa.large_string(), *COLUMNS["text"][1:])}
     sources.put("large", parquet(sample(4, large), store_decimal_as_integer=True, use_dictionary=False))
-    assert sources.run() == (5, 0, 0)
+    assert sources.run() == (5, 0, 0), sources.rejected("reason")
+    assert sources.table().properties[VECTORIZED] == "false"
 
     expected = [row for number in range(5) for row in plain(sample(number))]
     for row in expected[6:9]:
@@ -141,10 +139,15 @@ def test_every_writers_files_are_read_in_place(spark, sources, tmp_path):
     check_every_engine(spark, sources, expected, FIRST_ROW, [0, 3, 6, 9, 12])
 
 
-def test_booleans_in_version_2_pages_are_rewritten(spark, sources):
-    sources.put("rle", parquet(sample(0), data_page_version="2.0"))
+def test_rle_booleans_are_rewritten_for_a_table_that_insists_on_vectorized_reads(spark, sources):
+    sources.put("plain", parquet(sample(0), use_dictionary=["text"], column_encoding={"flag": "PLAIN"}))
+    assert sources.run() == (1, 0, 0)
+    assert VECTORIZED not in sources.table().properties
+    sources.table().transaction().set_properties({VECTORIZED: "true"}).commit_transaction()
+
+    sources.put("rle", parquet(sample(1), data_page_version="2.0"))
     assert sources.run("--rewrite-rejected") == (0, 1, 0)
-    check_every_engine(spark, sources, plain(sample(0)), FIRST_ROW, [0])
+    check_every_engine(spark, sources, plain(sample(0)) + plain(sample(1)), FIRST_ROW, [0, 3])
 
 
 def test_sparks_legacy_decimals_are_read_in_place_and_its_legacy_lists_rewritten(spark, sources, tmp_path):
@@ -204,7 +207,7 @@ def test_spark_reads_orc_and_avro_in_place_and_finds_nans(spark, sources, tmp_pa
     sources.put("b.avro", avro.write(schema, [{"id": 3, "text": "avro"}], {}))
     for number, value in [(4, math.nan), (6, 1.0), (8, 1.0)]:
         sources.put(f"c{number}", parquet({"id": [number, number + 1], "wide": [1.0, value]}))
-    assert sources.run() == (5, 0, 0)
+    assert sources.run() == (5, 0, 0), sources.rejected("reason")
 
     def check():
         rows = spark_plain(spark, ["id", *columns])

@@ -1,9 +1,7 @@
 """Spark reads what upserts wrote, and upserts read what Spark wrote."""
 
 import pytest
-from pyspark.sql import SparkSession
 
-from harness.spark import spark_session
 from harness.warehouse import Warehouse
 from ingest.target import VERSIONED, Target, delete, put
 from spark_maintenance.table import MERGE_ON_READ, SparkTable
@@ -12,13 +10,8 @@ ROWS = "SELECT id, version, name FROM {t} ORDER BY id"
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    """A process has one session, so one that other tests still need is borrowed and left running."""
-    if running := SparkSession.getActiveSession():
-        yield running
-    else:
-        with spark_session(tmp_path_factory.mktemp("spark")) as session:
-            yield session
+def spark(shared_spark):
+    return shared_spark
 
 
 @pytest.fixture

@@ -5,10 +5,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
-from harness.tools import program
-
-# These programs end before the optimising compiler would pay for itself.
-SHORT_RUN = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+from harness.tools import SHORT_RUN, program
 
 
 def java_command(source: str, class_path: Iterable[Path], *options: str) -> list[str | Path]:

@@ -2,20 +2,18 @@
 
 import pytest
 
-from harness.spark import spark_rows, spark_session
+from harness.spark import spark_rows
 from keyed.engines import ENGINES, Engines
 from keyed.geohash import cell_of
 
-SMALL_DATA = {"spark.sql.adaptive.enabled": "false", "spark.sql.shuffle.partitions": "1"}
 SET_KEY = (
     "ALTER TABLE sales.events SET TBLPROPERTIES ('nunatak.partition-by' = 'cell = geohash(lat, lon, 2)')"
 )
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    with spark_session(tmp_path_factory.mktemp("spark"), SMALL_DATA) as session:
-        yield session
+def spark(shared_spark):
+    return shared_spark
 
 
 @pytest.fixture

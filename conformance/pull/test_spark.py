@@ -1,16 +1,10 @@
 """Spark writes at the source, and reads the copies once the source is off."""
 
 from harness.protocols import PROTOCOLS
-from harness.spark import spark_rows, spark_session, use_catalog
+from harness.spark import spark_rows, use_catalog
 from harness.warehouse import Warehouse
 from pull.command import Pull
 
-# With a handful of rows, compiling and re-planning a query take longer than running it.
-SMALL_DATA = {
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.shuffle.partitions": "1",
-}
 COLUMNS = {"sales.v2": "id, kind", "sales.v3": "id, kind, _row_id, _last_updated_sequence_number"}
 
 
@@ -47,25 +41,25 @@ def history(spark, table):
     return sorted(spark_rows(spark, " UNION ALL ".join(reads))), refs
 
 
-def test_spark_reads_every_snapshot_with_the_source_off(new_server, lake, tmp_path):
+def test_spark_reads_every_snapshot_with_the_source_off(new_server, lake, shared_spark):
     old = Warehouse(new_server(config='[maintenance]\nquiet = "24h"'))
     first, *later = (Pull(old, lake, protocol) for protocol in PROTOCOLS)
-    with spark_session(tmp_path, SMALL_DATA) as spark:
-        use_catalog(spark, old.server, old.name, cached=False)
-        for table in COLUMNS:
-            write_history(spark, table)
-        assert first.run().statuses == dict.fromkeys(COLUMNS, "copied")
-        for table, pull in zip(COLUMNS, later, strict=True):
-            write_more(spark, table)
-            assert pull.run().statuses == dict.fromkeys(COLUMNS, "unchanged") | {table: "caught_up"}
-        formats = spark_rows(spark, "SELECT DISTINCT file_format FROM sales.v2.delete_files ORDER BY 1")
-        assert formats == [("AVRO",), ("ORC",), ("PARQUET",)]
-        expected = {table: history(spark, table) for table in COLUMNS}
-        old.server.stop()
+    spark = shared_spark
+    use_catalog(spark, old.server, old.name, cached=False)
+    for table in COLUMNS:
+        write_history(spark, table)
+    assert first.run().statuses == dict.fromkeys(COLUMNS, "copied")
+    for table, pull in zip(COLUMNS, later, strict=True):
+        write_more(spark, table)
+        assert pull.run().statuses == dict.fromkeys(COLUMNS, "unchanged") | {table: "caught_up"}
+    formats = spark_rows(spark, "SELECT DISTINCT file_format FROM sales.v2.delete_files ORDER BY 1")
+    assert formats == [("AVRO",), ("ORC",), ("PARQUET",)]
+    expected = {table: history(spark, table) for table in COLUMNS}
+    old.server.stop()
 
-        use_catalog(spark, lake.server, lake.name, cached=False)
-        for table in COLUMNS:
-            assert history(spark, table) == expected[table]
-            assert [name for name, *_ in expected[table][1]] == ["main", "side", "start"]
-            spark.sql(f"DELETE FROM {table} WHERE id = 5")
-            assert spark_rows(spark, f"SELECT count(*) FROM {table}") == [(12,)]
+    use_catalog(spark, lake.server, lake.name, cached=False)
+    for table in COLUMNS:
+        assert history(spark, table) == expected[table]
+        assert [name for name, *_ in expected[table][1]] == ["main", "side", "start"]
+        spark.sql(f"DELETE FROM {table} WHERE id = 5")
+        assert spark_rows(spark, f"SELECT count(*) FROM {table}") == [(12,)]

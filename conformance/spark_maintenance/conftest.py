@@ -1,25 +1,16 @@
 import pytest
 
 from harness.server import Server
-from harness.spark import spark_session
 from harness.warehouse import Warehouse
 from java.generic_rows import GenericRows
 from spark_maintenance.table import SparkTable
 
 pytest.register_assert_rewrite("spark_maintenance.judging")
 
-# With a handful of rows, compiling and re-planning a query take longer than running it.
-SMALL_DATA = {
-    "spark.sql.adaptive.enabled": "false",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.shuffle.partitions": "1",
-}
-
 
 @pytest.fixture(scope="package")
-def spark(tmp_path_factory):
-    with spark_session(tmp_path_factory.mktemp("spark"), SMALL_DATA) as session:
-        yield session
+def spark(shared_spark):
+    return shared_spark
 
 
 @pytest.fixture(scope="package")

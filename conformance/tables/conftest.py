@@ -1,12 +1,6 @@
 import pytest
 
-from harness.spark import spark_session, use_catalog
-
-
-@pytest.fixture(scope="session")
-def shared_spark(tmp_path_factory):
-    with spark_session(tmp_path_factory.mktemp("spark")) as session:
-        yield session
+from harness.spark import use_catalog
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def test_no_rule_expires_or_archives_a_file_until_the_table_lets_go_of_it(aging_
     becomes(tiers, held | {"move/loose": "archive", "age/loose": "archive"})
     assert ids_of(table) == [1] * 4
 
-    lake.catalog.drop_table(table.name())
+    lake.catalog.purge_table(table.name())
     server.wait_for_spread(bucket, archive=4)
 
 

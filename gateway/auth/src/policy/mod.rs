@@ -13,7 +13,6 @@ mod tests;
 
 use json::Json;
 use pattern::Version;
-pub use pattern::escape_literal;
 use statement::Statement;
 
 /// S3's limit for a bucket policy. It also bounds the work of one evaluation.

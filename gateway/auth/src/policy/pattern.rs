@@ -8,19 +8,6 @@ use super::{Context, PolicyError, Result, context_key, refuse};
 /// `arn:partition:service:region:account:resource`. Only the last field may hold colons.
 pub(super) const ARN_FIELDS: usize = 6;
 
-/// Makes `text` match only itself inside a Resource or a StringLike value of a version 2012-10-17 policy.
-/// The result still needs JSON's own escaping.
-pub fn escape_literal(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '*' | '?' | '$' => escaped.extend(['$', '{', c, '}']),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
-}
-
 /// The version of the language, which decides whether `${...}` is a variable or mere text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Version {

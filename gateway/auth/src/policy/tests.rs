@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Context, Kind, Policy, Query, Verdict, escape_literal};
+use super::{Context, Kind, Policy, Query, Verdict};
 
 const ACCOUNT: &str = "111122223333";
 const ROOT: &str = "arn:aws:iam::111122223333:root";
@@ -116,8 +116,8 @@ fn resources_match_by_wildcard_and_variable() {
     assert!(matches("*", "b/k"));
     assert!(!matches("::b/${aws:missing}*", "b/k"));
     assert!(!matches(&format!("::{}b", "*a".repeat(200)), &"a".repeat(1000)));
-    let escaped = format!("::b/{}", escape_literal("${aws:username}*?"));
-    assert!(matches(&escaped, "b/${aws:username}*?") && !matches(&escaped, "b/${aws:username}xy"));
+    let escaped = "::b/${$}{aws:username}${*}${?}";
+    assert!(matches(escaped, "b/${aws:username}*?") && !matches(escaped, "b/${aws:username}xy"));
 
     let old = document(json!({"Resource": "arn:aws:s3:::b/${x}"})).replace("2012", "2008");
     assert_eq!(ask(&Policy::parse(&old, Kind::Resource).unwrap(), None, "b/${x}"), Verdict::Allow);

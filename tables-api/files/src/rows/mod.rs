@@ -41,7 +41,7 @@ use bytes::Bytes;
 pub use delete_files::{write_position_deletes, write_vector};
 pub use deletes::{DeletedKeys, read_position_deletes, read_vector};
 pub use feed::Input;
-pub use footer::{Described, Footer, Matcher, Misfit, name_mapping};
+pub use footer::{Described, Footer, Matcher, Misfit, VECTORIZED_READS, name_mapping};
 pub use key::{Key, KeyFunction};
 pub use layout::Layout;
 pub use order::{Order, SortKey};

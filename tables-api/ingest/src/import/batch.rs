@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use nunatak_catalog::metadata::{PartitionSpec, Update};
 use nunatak_catalog::{CatalogError, Result};
+use nunatak_files::rows::VECTORIZED_READS;
 use nunatak_files::{DataFile, PartitionValue};
 use nunatak_maintenance::editing::Bridge;
 use nunatak_store::StoreError;
@@ -42,6 +43,18 @@ fn extended_spec(target: &mut Target, extra: &[i32]) -> Result<PartitionSpec> {
     };
     let added = target.metadata.partition_specs.iter().rev().find(|spec| terms(spec) == terms(&wanted));
     added.cloned().ok_or_else(|| CatalogError::Invalid("the table cannot take another partition spec".into()))
+}
+
+/// pyarrow writes such files by default, and a slower Spark is a smaller price than a copy of each.
+fn turn_off_vectorized_reads(target: &mut Target, notes: &mut Vec<String>) -> Result<()> {
+    if target.metadata.properties.contains_key(VECTORIZED_READS) {
+        return Ok(());
+    }
+    notes.push(format!(
+        "set {VECTORIZED_READS} to false, which Spark needs for these files' booleans; \
+         remove it once compaction has replaced them"
+    ));
+    target.set_properties([(VECTORIZED_READS, Some("false".into()))])
 }
 
 fn is_final(error: &CatalogError) -> bool {
@@ -178,7 +191,10 @@ impl<'a> Run<'a> {
                     sources.push((found.object.clone(), constants));
                     rewrites.push((found, rows, is_whole));
                 }
-                Finding::Fits { file, partition, extra } => {
+                Finding::Fits { file, partition, extra, needs_plain_reads } => {
+                    if needs_plain_reads {
+                        turn_off_vectorized_reads(target, &mut tally.summary.notes)?;
+                    }
                     if self.must_copy(&found.file.key, &found.object) && !self.request.dry_run {
                         additions.written.push(file.path.clone());
                     } else {

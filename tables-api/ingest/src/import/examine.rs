@@ -28,6 +28,7 @@ pub enum Finding {
         partition: Vec<PartitionValue>,
         /// Columns that only an identity partition beyond the default spec can supply.
         extra: Vec<i32>,
+        needs_plain_reads: bool,
     },
     Empty,
     Rewrite {
@@ -141,9 +142,9 @@ impl Plan {
         let (mut constants, mut ignored) = (Constants::new(), Vec::new());
         let described = self.constants(&footer, file, values, &mut constants, &mut ignored);
         let finding = match described.and_then(|()| self.fit(&footer, &constants, &mut ignored)) {
-            Ok(Finding::Fits { file: found, partition, extra }) => {
+            Ok(Finding::Fits { file: found, partition, extra, needs_plain_reads }) => {
                 let file = DataFile { path: file.to_string(), size: size as i64, ..*found };
-                Finding::Fits { file: Box::new(file), partition, extra }
+                Finding::Fits { file: Box::new(file), partition, extra, needs_plain_reads }
             }
             Ok(finding) => finding,
             Err(Misfit::Schema(reason)) => Finding::Rejected(RejectionKind::Schema, reason),
@@ -247,6 +248,11 @@ impl Plan {
             split_offsets: std::mem::take(&mut described.split_offsets),
             ..DataFile::default()
         };
-        Ok(Finding::Fits { file: Box::new(file), partition, extra })
+        Ok(Finding::Fits {
+            file: Box::new(file),
+            partition,
+            extra,
+            needs_plain_reads: described.needs_plain_reads,
+        })
     }
 }

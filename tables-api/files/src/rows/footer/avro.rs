@@ -18,7 +18,7 @@ pub(super) fn outline(source: Arc<dyn RangeSource>) -> Result<Outline> {
     let (rows, mut obstacle) = (file.count_rows()?, None);
     let columns = file.fields().iter().zip(&file.encodings);
     let columns = columns.map(|(field, encoding)| node(field, encoding, Some(rows), &mut obstacle)).collect();
-    Ok(Outline { rows, columns, split_offsets: Vec::new(), obstacle })
+    Ok(Outline { rows, columns, split_offsets: Vec::new(), obstacle, has_rle_booleans: false })
 }
 
 /// `rows` is given for a column with an entry in every row.

@@ -33,6 +33,8 @@ pub enum Misfit {
     Partition(String),
 }
 
+pub const VECTORIZED_READS: &str = "read.parquet.vectorization.enabled";
+
 /// A file that engines can read in place.
 #[derive(Debug)]
 pub struct Described {
@@ -41,6 +43,8 @@ pub struct Described {
     pub split_offsets: Vec<i64>,
     /// The file's columns that the table has dropped, which no reader of the table will see.
     pub unknown_columns: Vec<String>,
+    /// Spark can read it only if the table property [`VECTORIZED_READS`] is false.
+    pub needs_plain_reads: bool,
     /// By field id, whatever the metrics modes.
     known: HashMap<i32, Known>,
 }
@@ -65,6 +69,15 @@ impl Matcher {
     ) -> Result<Described, Misfit> {
         let (matching, _) = self.plan(footer, constants)?;
         if let Some(reason) = self.obstacle(footer, &matching) {
+            return Err(Misfit::NeedsRewrite(reason));
+        }
+        let insists = self
+            .layout
+            .properties
+            .get(VECTORIZED_READS)
+            .is_some_and(|is_on| is_on.eq_ignore_ascii_case("true"));
+        if footer.outline.has_rle_booleans && insists {
+            let reason = format!("Spark cannot read its RLE booleans while {VECTORIZED_READS} is true");
             return Err(Misfit::NeedsRewrite(reason));
         }
         let mut known = HashMap::new();
@@ -98,6 +111,7 @@ impl Matcher {
             rows: footer.rows(),
             metrics,
             split_offsets,
+            needs_plain_reads: footer.outline.has_rle_booleans,
             unknown_columns: matching.unknown,
             known,
         })

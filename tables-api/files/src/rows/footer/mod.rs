@@ -26,7 +26,7 @@ use bytes::Bytes;
 use iceberg::spec::Schema;
 
 pub use self::mapping::name_mapping;
-pub use self::matcher::{Described, Matcher, Misfit};
+pub use self::matcher::{Described, Matcher, Misfit, VECTORIZED_READS};
 use self::node::Outline;
 use super::reader::has_ids;
 use super::{Format, RangeSource};

@@ -12,6 +12,7 @@ pub(super) struct Outline {
     pub split_offsets: Vec<i64>,
     /// Why some engine cannot read the file, whatever the table.
     pub obstacle: Option<String>,
+    pub has_rle_booleans: bool,
 }
 
 pub(super) struct Node {

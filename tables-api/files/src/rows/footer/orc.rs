@@ -24,7 +24,7 @@ pub(super) fn outline(source: Arc<dyn RangeSource>) -> Result<Outline> {
     let split_offsets = filled().map(|stripe| stripe.offset() as i64).collect();
     let columns = file.fields().iter().zip(&file.nodes);
     let columns = columns.map(|(field, stored)| node(&file, field, stored, Some(rows))).collect();
-    Ok(Outline { rows, columns, split_offsets, obstacle: None })
+    Ok(Outline { rows, columns, split_offsets, obstacle: None, has_rle_booleans: false })
 }
 
 /// `rows` is given for a column with an entry in every row. Writers differ on how they count the others.

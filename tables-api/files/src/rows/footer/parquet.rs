@@ -39,7 +39,8 @@ pub(super) fn outline(source: Arc<dyn RangeSource>) -> Result<Outline> {
     walk.survey(file.schema(), true);
     let columns = opened.fields().iter().map(|field| walk.node(field)).collect::<Result<Vec<_>>>()?;
     let obstacle = walk.obstacle.or_else(|| arrow_hints::obstacle(file));
-    Ok(Outline { rows: file.num_rows(), columns, split_offsets, obstacle })
+    let has_rle_booleans = walk.groups.iter().flat_map(|group| group.columns()).any(has_rle_booleans);
+    Ok(Outline { rows: file.num_rows(), columns, split_offsets, obstacle, has_rle_booleans })
 }
 
 struct Walk<'a> {
@@ -168,6 +169,11 @@ fn type_obstacle(column: &ColumnDescriptor, data_type: &DataType) -> Option<&'st
     })
 }
 
+/// RLE is listed for the levels of any column, so only the lack of PLAIN says that the values have it.
+fn has_rle_booleans(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.column_type() == Physical::BOOLEAN && chunk.encodings().all(|encoding| encoding != Encoding::PLAIN)
+}
+
 fn storage_obstacle(chunk: &ColumnChunkMetaData) -> Option<&'static str> {
     let is_float = matches!(chunk.column_type(), Physical::FLOAT | Physical::DOUBLE);
     match chunk.compression() {
@@ -175,12 +181,6 @@ fn storage_obstacle(chunk: &ColumnChunkMetaData) -> Option<&'static str> {
         Compression::LZ4 => Some("is compressed with Hadoop's LZ4, which DuckDB cannot read"),
         _ if !is_float && chunk.encodings().any(|encoding| encoding == Encoding::BYTE_STREAM_SPLIT) => {
             Some("is encoded as BYTE_STREAM_SPLIT, which DuckDB reads only for floats")
-        }
-        // RLE is listed for the levels of any column, so only the lack of PLAIN says that the values have it.
-        _ if chunk.column_type() == Physical::BOOLEAN
-            && chunk.encodings().all(|encoding| encoding != Encoding::PLAIN) =>
-        {
-            Some("holds booleans in the RLE encoding of version 2 pages, which Spark cannot read")
         }
         _ => None,
     }
