@@ -60,6 +60,31 @@ pub(super) fn gather(batches: &[RecordBatch], rows: &[(usize, usize)]) -> Result
     RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?).map_err(unsupported)
 }
 
+/// As [`gather`] for all the rows, in batches of `batch_rows`. It goes column by column, since one of those fits in
+/// the processor's cache and can be freed when it is done.
+fn permute(
+    batches: Vec<RecordBatch>,
+    rows: &[(usize, usize)],
+    batch_rows: usize,
+) -> Result<Vec<RecordBatch>> {
+    let Some(schema) = batches.first().map(RecordBatch::schema) else { return Ok(Vec::new()) };
+    let mut columns = vec![Vec::new(); schema.fields().len()];
+    for batch in batches {
+        columns.iter_mut().zip(batch.into_parts().1).for_each(|(column, part)| column.push(part));
+    }
+    let mut sorted = vec![Vec::new(); rows.len().div_ceil(batch_rows)];
+    for column in columns {
+        let sources: Vec<&dyn Array> = column.iter().map(|part| &**part).collect();
+        sorted.par_iter_mut().zip(rows.par_chunks(batch_rows)).try_for_each(|(batch, rows)| {
+            decode(|| interleave(&sources, rows).map_err(unsupported)).map(|part| batch.push(part))
+        })?;
+    }
+    sorted
+        .into_iter()
+        .map(|columns| RecordBatch::try_new(schema.clone(), columns).map_err(unsupported))
+        .collect()
+}
+
 /// Sorts by some of the layout's columns, and keeps the order of equal rows. More columns may follow the layout's.
 pub fn sorted_by<'a>(
     layout: &Layout,
@@ -100,7 +125,7 @@ impl<'a> Sorter<'a> {
 
     /// The rows in order, without their keys.
     pub fn finish(mut self) -> Result<Run<'a>> {
-        let last = self.sort_held();
+        let last = self.sort_held()?;
         let sorted: Run<'a> = if self.runs.is_empty() {
             last
         } else {
@@ -114,7 +139,7 @@ impl<'a> Sorter<'a> {
         })))
     }
 
-    fn sort_held(&mut self) -> Run<'a> {
+    fn sort_held(&mut self) -> Result<Run<'a>> {
         let (batches, bytes) = (std::mem::take(&mut self.held), std::mem::take(&mut self.held_bytes));
         let keys: Vec<_> = batches.iter().map(keys_of).collect();
         let mut slots: Vec<Slot> = Vec::with_capacity(keys.iter().map(|keys| keys.len()).sum());
@@ -132,16 +157,12 @@ impl<'a> Sorter<'a> {
         }
 
         self.batch_rows = (BATCH_BYTES / (bytes / slots.len().max(1)).max(1)).clamp(1, MAX_BATCH_ROWS);
-        let (batch_rows, mut slots) = (self.batch_rows, slots.into_iter());
-        Box::new(std::iter::from_fn(move || {
-            let next = slots.by_ref().take(batch_rows);
-            let rows: Vec<_> = next.map(|(_, batch, row)| (batch as usize, row as usize)).collect();
-            (!rows.is_empty()).then(|| gather(&batches, &rows))
-        }))
+        let rows: Vec<_> = slots.into_iter().map(|(_, batch, row)| (batch as usize, row as usize)).collect();
+        Ok(Box::new(permute(batches, &rows, self.batch_rows)?.into_iter().map(Ok)))
     }
 
     fn spill_held(&mut self) -> Result<()> {
-        let sorted = self.sort_held();
+        let sorted = self.sort_held()?;
         let spilled = spill_run(self.spill, sorted)?;
         self.runs.push(spilled);
         if self.runs.len() == MAX_RUNS {
