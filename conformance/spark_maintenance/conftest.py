@@ -13,9 +13,10 @@ def spark(shared_spark):
     return shared_spark
 
 
-@pytest.fixture(scope="package")
-def java(spark, tmp_path_factory):
-    return GenericRows(spark, tmp_path_factory.mktemp("classes"))
+@pytest.fixture(scope="session")
+def java(shared_spark, tmp_path_factory):
+    """Loaded once: py4j knows a class by its name, and would mix up a second copy with the first."""
+    return GenericRows(shared_spark, tmp_path_factory.mktemp("classes"))
 
 
 @pytest.fixture(scope="package")
