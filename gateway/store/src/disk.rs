@@ -15,9 +15,16 @@ pub trait Disk: Send + Sync + 'static {
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path) -> io::Result<()>;
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+
+    /// Whether the files are on this machine. Only then are small bodies kept in the metadata store, and
+    /// files kept open between reads.
+    fn is_local(&self) -> bool {
+        true
+    }
 }
 
-pub trait DiskFile: Send + 'static {
+/// A file is either created, appended to and synced once, or opened and read.
+pub trait DiskFile: Send + Sync + 'static {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;

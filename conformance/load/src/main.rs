@@ -1,0 +1,3 @@
+//! A light load generator that checks every response.
+
+fn main() {}

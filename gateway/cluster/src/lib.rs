@@ -1,0 +1,1 @@
+//! The metadata seam on PostgreSQL, and leases on its clock.

@@ -1,0 +1,1 @@
+//! Replicating tables to read-only replicas.

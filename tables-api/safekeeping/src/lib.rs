@@ -1,0 +1,1 @@
+//! Checking stored data, backing it up, and rebuilding a catalog.
