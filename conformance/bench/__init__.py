@@ -1,1 +1,1 @@
-"""The benchmark behind scripts/bench. Add a peer in servers.py and a workload in workloads.py."""
+"""The benchmark behind scripts/bench. Add a peer in servers.py, and a part in __main__.py."""

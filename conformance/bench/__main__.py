@@ -1,72 +1,69 @@
-"""Measures Nunatak beside other S3 servers on loopback. Build it first: cargo build --release."""
+"""Measures Nunatak beside other servers on loopback. Build first: cargo build --release --workspace."""
 
 import argparse
 import json
 import sys
-from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from bench import growth, limits, objects
+from bench.chart import draw
 from bench.errors import BenchError
-from bench.instance import started
-from bench.report import Contestant, Figure, Report, describe_hardware
-from bench.servers import SERVERS, Server
-from bench.workloads import WORKLOADS, Reading, Settings
+from bench.options import Options, positive
+from bench.reading import Reading
+from bench.report import describe_hardware, markdown
+from bench.servers import SERVERS
+from harness.environment import isolate_this_process
 from harness.tools import TOOLS
 
-
-def positive(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return number
+PARTS: dict[str, Callable[[Options], Iterator[Reading]]] = {
+    "limits": limits.measure,
+    "objects": objects.measure,
+    "growth": growth.measure,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
-        epilog="Example: scripts/bench --servers nunatak minio --workloads put get --rounds 5",
+        epilog="Example: scripts/bench --parts objects --servers nunatak minio --works put get --rounds 5",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
+    add("--parts", nargs="*", choices=PARTS, default=list(PARTS), help="what to run")
     add("--servers", nargs="+", choices=SERVERS, default=list(SERVERS), help="what to compare")
-    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="what to measure")
-    add("--rounds", type=positive, default=3, help="how often each server runs each workload")
-    add("--seconds", type=positive, default=5, help="length of a round of small requests")
-    add("--large-mib", type=positive, default=5120, help="size of the large object")
+    add("--works", nargs="+", choices=objects.WORKS, default=list(objects.WORKS), help="of the part objects")
+    add("--rounds", type=positive, default=3, help="how often each server does each work")
+    add("--seconds", type=positive, default=3, help="length of a round")
+    add("--listed-keys", type=positive, default=1_000_000, help="keys in the bucket that is listed")
+    add("--growth", type=positive, nargs="+", default=[10**6, 10**7], help="numbers of objects to compare at")
     add("--dir", type=Path, default=TOOLS / "bench", help="a folder on the disk to measure")
-    add("--json", action="store_true", help="print JSON and not Markdown")
+    add("--readings", type=Path, help="a file of JSON lines: each reading is added, and all are reported")
+    add("--chart", type=Path, help="an SVG file to draw the ratios in")
     return parser.parse_args()
 
 
-def measure(
-    servers: list[Server], workload: str, rounds: int, settings: Settings, folder: Path
-) -> list[Figure]:
-    """Servers take turns, and a different one opens each round, so that a drifting machine favours none."""
-    readings: dict[str, dict[str, list[Reading]]] = defaultdict(lambda: defaultdict(list))
-    for number in range(rounds):
-        first = number % len(servers)
-        for server in servers[first:] + servers[:first]:
-            print(f"{workload}, round {number + 1} of {rounds}: {server.title}", file=sys.stderr)
-            with started(server, folder) as instance:
-                for reading in WORKLOADS[workload](instance, settings):
-                    readings[reading.work][server.title].append(reading)
-    return [Figure.of(*entry) for by_server in readings.values() for entry in by_server.items()]
-
-
 def main() -> None:
-    options = parse_arguments()
-    servers = [SERVERS[name] for name in options.servers]
-    contestants = [Contestant.of(server) for server in servers]
-    settings = Settings(options.seconds, options.large_mib)
+    given = parse_arguments()
+    options = Options(
+        given.servers, given.works, given.rounds, given.seconds, given.listed_keys, given.growth, given.dir
+    )
+    isolate_this_process()
     options.dir.mkdir(parents=True, exist_ok=True)
-    figures = [
-        figure
-        for workload in options.workloads
-        for figure in measure(servers, workload, options.rounds, settings, options.dir)
-    ]
-    report = Report(describe_hardware(options.dir), options.rounds, options.seconds, contestants, figures)
-    print(json.dumps(asdict(report), indent=2) if options.json else report.markdown())
+    saved = given.readings.read_text().splitlines() if given.readings and given.readings.exists() else []
+    readings = [Reading(**json.loads(line)) for line in saved]
+    for part in given.parts:
+        for reading in PARTS[part](options):
+            print(f"{reading.work}: {reading.server}, {reading.value:,.2f} {reading.unit}", file=sys.stderr)
+            readings.append(reading)
+            if given.readings:
+                with given.readings.open("a") as file:
+                    print(json.dumps(asdict(reading)), file=file)
+    print(markdown(readings, [SERVERS[name] for name in options.servers], describe_hardware(options.dir)))
+    if given.chart:
+        given.chart.write_text(draw(readings))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A minimal S3 client. It presigns by itself, since wrk needs URLs far faster than an SDK makes them."""
+"""A minimal S3 client, for setting a server up."""
 
 import hashlib
 import hmac
@@ -22,8 +22,9 @@ class Endpoint:
     def __init__(self, port: int) -> None:
         self.port = port
         self.address = f"{HOST}:{port}"
-        self.access_key = secrets.token_hex(10).upper()
-        self.secret_key = secrets.token_hex(20)
+        # The one form that Garage takes.
+        self.access_key = f"GK{secrets.token_hex(12)}"
+        self.secret_key = secrets.token_hex(32)
 
         self._signed_at = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         self._scope = f"{self._signed_at[:8]}/{REGION}/s3/aws4_request"

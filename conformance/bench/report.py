@@ -1,78 +1,53 @@
-"""Turns the rounds' readings into figures, with what a reader needs to judge them."""
+"""The readings as Markdown, with what a reader needs to judge them."""
 
 import os
 import platform
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
+from bench.reading import Contest, Figure, Reading, contests
 from bench.servers import Server
-from bench.workloads import Reading
 
 
-@dataclass(frozen=True)
-class Figure:
-    work: str
-    server: str
-    unit: str
-    median: float
-    rounds: list[float]
-    p99_ms: float | None
-    peak_memory_mib: float
-
-    @classmethod
-    def of(cls, server: str, readings: list[Reading]) -> "Figure":
-        values = [reading.value for reading in readings]
-        tails = [reading.p99_ms for reading in readings if reading.p99_ms is not None]
-        memory = max(reading.peak_memory_mib for reading in readings)
-        work, unit = readings[0].work, readings[0].unit
-        return cls(work, server, unit, median(values), values, median(tails) if tails else None, memory)
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-@dataclass(frozen=True)
-class Contestant:
-    name: str
-    version: str
-    syncs: str
+def _row(contest: Contest, server: str, figure: Figure, is_first: bool) -> str:
+    def typical(name: str) -> str:
+        return number(figure.median(name)) if figure.values(name) else ""
 
-    @classmethod
-    def of(cls, server: Server) -> "Contestant":
-        command = [str(server.binary()), server.version_argument]
-        banner = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        version = re.search(r"RELEASE\.\S+|\d+\.\d+\S*", banner)
-        return cls(server.title, version[0] if version else "unknown", server.syncs)
+    values, peaks = figure.values(), figure.values("peak_mib")
+    cells = [
+        f"{contest.work}, {contest.unit}" if is_first else "",
+        server,
+        typical("value"),
+        f"{number(min(values))} to {number(max(values))}" if len(values) > 1 else "",
+        typical("p99_ms"),
+        typical("cpu_us"),
+        typical("client_cpu_us"),
+        number(max(peaks)) if peaks else "",
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
-@dataclass(frozen=True)
-class Report:
-    hardware: str
-    rounds: int
-    seconds: int
-    servers: list[Contestant]
-    figures: list[Figure]
-
-    def markdown(self) -> str:
-        lines = ["| Work | Server | Median | Spread | p99 | Peak memory |", "|---|---|--:|--:|--:|--:|"]
-        for figure in self.figures:
-            p99 = "" if figure.p99_ms is None else f"{figure.p99_ms:,.1f} ms"
-            lines.append(
-                f"| {figure.work} | {figure.server} | {figure.median:,.0f} {figure.unit} "
-                f"| {min(figure.rounds):,.0f} to {max(figure.rounds):,.0f} "
-                f"| {p99} | {figure.peak_memory_mib:,.0f} MiB |"
-            )
-        lines += ["", "| Server | Version | Synced before a PUT is answered |", "|---|---|---|"]
-        lines += [f"| {server.name} | {server.version} | {server.syncs} |" for server in self.servers]
-        lines += [
-            "",
-            f"Hardware, shared by client and server: {self.hardware}.",
-            f"Interleaved rounds: {self.rounds}, each on a new process and an empty folder.",
-            f"Small requests come from wrk for {self.seconds} s, on presigned URLs.",
-            "p99 is the median of the rounds. Peak memory is the highest resident size (VmHWM) in any round;",
-            "that of the large GET includes the PUT before it.",
-        ]
-        return "\n".join(lines)
+def markdown(readings: list[Reading], servers: list[Server], hardware: str) -> str:
+    lines = ["| Work | Best peer | Nunatak's lead |", "|---|---|--:|"]
+    for contest in contests(readings):
+        if peer := contest.best_peer():
+            lines.append(f"| {contest.work} | {peer} | {contest.lead_over(peer):.2f} |")
+    lines += [
+        "",
+        "| Work | Server | Median | Spread | p99, ms | Server CPU, µs | Client CPU, µs | Peak MiB |",
+        "|---|---|--:|--:|--:|--:|--:|--:|",
+    ]
+    for contest in contests(readings):
+        for position, (server, figure) in enumerate(contest.figures.items()):
+            lines.append(_row(contest, server, figure, position == 0))
+    lines += ["", "| Server | Version | Synced before a PUT is answered |", "|---|---|---|"]
+    lines += [f"| {server.title} | {server.version()} | {server.syncs} |" for server in servers]
+    return "\n".join([*lines, "", f"Hardware, shared by client and server: {hardware}."])
 
 
 def describe_hardware(folder: Path) -> str:

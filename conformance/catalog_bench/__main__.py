@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.__main__ import positive
 from bench.errors import BenchError
+from bench.options import positive
 from bench.report import describe_hardware
 from catalog_bench.report import markdown
 from catalog_bench.workloads import WORKLOADS, Counts, Outcome

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from pyspark.sql import SparkSession
 
-from bench.__main__ import positive
 from bench.errors import BenchError
+from bench.options import positive
 from bench.report import describe_hardware
 from compaction_bench.contestants import spark_on_all_cores
 from compaction_bench.measurement import Outcome, measure

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.__main__ import positive
 from bench.errors import BenchError
+from bench.options import positive
 from bench.report import describe_hardware
 from harness.environment import isolate_this_process
 from harness.server import Server

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.__main__ import positive
 from bench.errors import BenchError
+from bench.options import positive
 from bench.report import describe_hardware
 from harness.environment import isolate_this_process
 from harness.tools import TOOLS

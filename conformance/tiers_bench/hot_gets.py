@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import median
 
 from bench.errors import BenchError
-from bench.wrk import Load
 from harness.waiting import wait_until
 from tiers.calls import put, set_rules, transition
 from tiers.server import POLL, TieredServer
 from tiers_bench import wrk
 from tiers_bench.markdown import section
+from tiers_bench.wrk import Load
 from wire.objects import MIB, noise
 
 HOT_OBJECTS = 500

@@ -2,17 +2,24 @@
 
 import json
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from bench.errors import BenchError
-from bench.wrk import Load
 from harness.server import Server
-from harness.tools import REPOSITORY, TOOLS
+from harness.tools import TOOLS
 
 FILL_CONNECTIONS = 128
 FILL_SECONDS = 1200
 GET_CONNECTIONS = 32
+
+
+@dataclass(frozen=True)
+class Load:
+    requests: int
+    per_second: float
+    p99_ms: float
 
 
 def _run(server: Server, script: Path, connections: int, seconds: int, *arguments: object) -> str:
@@ -41,7 +48,7 @@ def get(server: Server, urls: list[str], length: int, seconds: int) -> Load:
     """Goes through presigned URLs again and again. Any answer but a 2xx of `length` bytes is an error."""
     paths = server.root / "paths"
     paths.write_text("".join(f"{parts.path}?{parts.query}\n" for parts in map(urlsplit, urls)))
-    script = REPOSITORY / "conformance/bench/load.lua"
+    script = Path(__file__).with_name("get.lua")
     output = _run(server, script, GET_CONNECTIONS, seconds, "GET", paths, "/dev/null", length)
     result = json.loads(output.splitlines()[-1])
     if result["wrong"] or result["socket_errors"] or not result["requests"]:
