@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nunatak_auth::KeyPair;
+use nunatak_maintenance::ScratchSpace;
 use nunatak_s3::Webhook;
 use serde::Deserialize;
 
 use crate::logging;
+use crate::server::Limits;
 use crate::tier_settings::TiersSection;
 
 pub const DEFAULT_DATA: &str = "./nunatak-data";
@@ -46,6 +48,7 @@ struct File {
     token_lifetime: Option<String>,
     master_key_file: Option<PathBuf>,
     tls: Option<Tls>,
+    limits: LimitsSection,
     storage: StorageSection,
     tiers: TiersSection,
     catalog: CatalogSection,
@@ -62,8 +65,17 @@ pub struct Tls {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+struct LimitsSection {
+    connections: Option<usize>,
+    buffer_memory_mb: Option<u64>,
+    stall: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct StorageSection {
     grace: Option<String>,
+    reserve_mb: Option<u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -95,6 +107,9 @@ pub struct Settings {
     pub master_key_file: Option<PathBuf>,
     pub account: String,
     pub tls: Option<Tls>,
+    pub limits: Limits,
+    /// The bytes of the disk that new content leaves free.
+    pub reserve: u64,
     /// How long a body outlives its last reference.
     pub grace: Duration,
     pub aging: nunatak_store::Aging,
@@ -158,8 +173,20 @@ fn is_plain(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
+impl LimitsSection {
+    fn resolve(self) -> Result<Limits> {
+        let (connections, buffer_mb) =
+            (self.connections.unwrap_or(10_000), self.buffer_memory_mb.unwrap_or(1024));
+        ensure!((1..=1_000_000).contains(&connections), "limits.connections is from 1 to 1000000");
+        ensure!((16..=1 << 20).contains(&buffer_mb), "limits.buffer_memory_mb is from 16 to 1048576");
+        let stall = duration("limits.stall", self.stall, "60s")?;
+        ensure!(stall <= Duration::from_secs(24 * 3600), "limits.stall is at most 24h");
+        Ok(Limits { connections, buffer_bytes: buffer_mb << 20, stall })
+    }
+}
+
 impl MaintenanceSection {
-    fn resolve(self, day: Duration, data: &Path) -> Result<nunatak_maintenance::Settings> {
+    fn resolve(self, day: Duration, scratch: ScratchSpace) -> Result<nunatak_maintenance::Settings> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let (threads, sort_mb) = (self.threads.unwrap_or(cores.min(8)), self.sort_memory_mb.unwrap_or(96));
         ensure!((1..=256).contains(&threads), "maintenance.threads is from 1 to 256");
@@ -170,7 +197,7 @@ impl MaintenanceSection {
             drop_grace_days: self.drop_grace_days.unwrap_or(7),
             threads,
             sort_bytes: sort_mb << 20,
-            scratch: data.join("scratch"),
+            scratch,
         })
     }
 }
@@ -212,13 +239,19 @@ impl Settings {
         let data = flags.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into());
         let grace = duration("storage.grace", file.storage.grace, "60s")?;
         let day = duration("day (NUNATAK_DAY)", variable("NUNATAK_DAY").or(file.day), "24h")?;
+        let reserve = u64::from(file.storage.reserve_mb.unwrap_or(256)) << 20;
+        ensure!(reserve >= 16 << 20, "storage.reserve_mb is at least 16");
         let tls_key = file.tls.as_ref().map(|tls| tls.key.clone());
         let secret_files =
             [flags.config, file.master_key_file.clone(), tls_key].into_iter().flatten().collect();
         Ok(Self {
             aging: file.tiers.aging(day)?,
             tiers: file.tiers.places(data.clone(), grace, secret_files)?,
-            maintenance: file.maintenance.resolve(day, &data)?,
+            maintenance: file
+                .maintenance
+                .resolve(day, ScratchSpace { folder: data.join("scratch"), reserve })?,
+            limits: file.limits.resolve()?,
+            reserve,
             data,
             listen: flags.listen.or(file.listen).unwrap_or_else(|| "127.0.0.1:9000".into()),
             root_keys,

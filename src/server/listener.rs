@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -14,6 +15,7 @@ use nunatak_auth::Connection;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -21,19 +23,21 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::empty_continue::EmptyContinue;
+use super::overload::{Hangup, Limits, connections_that_fit};
 use super::router::Router;
 use crate::settings::Tls;
 
-/// Further connections wait in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 10_000;
+/// Bounds the headers of a request, and what a connection reads at once.
+const BUFFER_BYTES: usize = 128 << 10;
+/// Where connections beyond the limit wait.
+const BACKLOG: i32 = 4096;
 const MAX_HEADERS: usize = 512;
-/// For a request's headers, and so for an idle connection. Longer than the SDKs keep one.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
+    limits: Limits,
 }
 
 fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor> {
@@ -57,14 +61,16 @@ fn acceptor(Tls { cert, key }: &Tls) -> Result<TlsAcceptor> {
 }
 
 impl Listener {
-    pub async fn bind(address: &str, tls: Option<&Tls>) -> Result<Self> {
+    pub async fn bind(address: &str, tls: Option<&Tls>, limits: Limits) -> Result<Self> {
         let tls = tls.map(acceptor).transpose()?;
-        Ok(Self {
-            socket: TcpListener::bind(address)
-                .await
-                .with_context(|| format!("cannot listen on {address}"))?,
-            tls,
-        })
+        let socket =
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let options = SockRef::from(&socket);
+        options.listen(BACKLOG)?;
+        // Accepted connections inherit it, and the kernel ends those whose client takes nothing for so long.
+        #[cfg(target_os = "linux")]
+        options.set_tcp_user_timeout(Some(limits.stall))?;
+        Ok(Self { socket, tls, limits })
     }
 
     pub fn address(&self) -> Result<SocketAddr> {
@@ -73,20 +79,21 @@ impl Listener {
 
     /// Serves until `stop` resolves, then lets the requests in flight finish.
     pub async fn serve(self, router: Arc<Router>, stop: impl Future<Output = ()>) {
-        let (graceful, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let room = Arc::new(Semaphore::new(connections_that_fit(self.limits.connections)));
+        let (graceful, idle) = (GracefulShutdown::new(), self.limits.stall * 2);
         let (stopping, is_stopping) = tokio::sync::watch::channel(());
         let accepting = async {
             while let Ok(permit) = room.clone().acquire_owned().await {
                 match self.socket.accept().await {
                     Ok((stream, peer)) => {
                         let peer =
-                            Peer { router: router.clone(), watcher: graceful.watcher(), address: peer };
+                            Peer { router: router.clone(), watcher: graceful.watcher(), address: peer, idle };
                         let (tls, mut is_stopping) = (self.tls.clone(), is_stopping.clone());
                         tokio::spawn(async move {
                             // A connection that has said nothing must neither stay for ever nor delay a stop.
                             tokio::select! {
-                                Ok(Ok(())) = timeout(HEADER_TIMEOUT, stream.readable()) => peer.open(stream, tls).await,
-                                _ = timeout(HEADER_TIMEOUT, is_stopping.changed()) => {}
+                                Ok(Ok(())) = timeout(idle, stream.readable()) => peer.open(stream, tls).await,
+                                _ = timeout(idle, is_stopping.changed()) => {}
                             }
                             drop(permit);
                         });
@@ -113,6 +120,8 @@ struct Peer {
     router: Arc<Router>,
     watcher: Watcher,
     address: SocketAddr,
+    /// The wait for a request's headers, and so for an idle connection. By default longer than the SDKs keep one.
+    idle: Duration,
 }
 
 impl Peer {
@@ -121,7 +130,7 @@ impl Peer {
         let _ = stream.set_nodelay(true);
         match tls {
             None => self.serve(stream, false).await,
-            Some(tls) => match timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+            Some(tls) => match timeout(self.idle, tls.accept(stream)).await {
                 Ok(Ok(stream)) => Box::pin(self.serve(stream, true)).await,
                 _ => tracing::debug!(peer = %self.address, "a TLS handshake failed"),
             },
@@ -131,20 +140,31 @@ impl Peer {
     async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, is_tls: bool) {
         let (stream, owed) = EmptyContinue::wrap(stream);
         let (router, connection) = (self.router, Connection { peer: self.address.ip(), is_tls });
-        let service = tower::service_fn(move |request| {
+        let hangup = Hangup::default();
+        let for_streams = hangup.clone();
+        let service = tower::service_fn(move |request: http::Request<_>| {
             owed.note(&request);
-            let router = router.clone();
-            async move { Ok::<_, Infallible>(router.handle(request, connection).await) }
+            let hangup = (request.version() == http::Version::HTTP_2).then(|| for_streams.clone());
+            router.clone().handle(request, connection, hangup).map(Ok::<_, Infallible>)
         });
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_headers(MAX_HEADERS);
+        builder
+            .http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.idle)
+            .max_headers(MAX_HEADERS)
+            .max_buf_size(BUFFER_BYTES);
         builder
             .http2()
             .timer(TokioTimer::new())
-            .keep_alive_interval(HEADER_TIMEOUT)
+            .keep_alive_interval(self.idle)
             .max_header_list_size(64 << 10);
         let served = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
-        if let Err(error) = self.watcher.watch(served.into_owned()).await {
+        let outcome = tokio::select! {
+            outcome = self.watcher.watch(served.into_owned()) => outcome,
+            () = hangup.notified() => Err("the client stopped reading a stream".into()),
+        };
+        if let Err(error) = outcome {
             tracing::debug!(peer = %self.address, %error, "a connection ended badly");
         }
     }

@@ -3,8 +3,10 @@
 mod admin;
 mod empty_continue;
 mod listener;
+mod overload;
 mod plugins;
 mod pulls;
+mod room;
 mod router;
 mod tiers;
 
@@ -21,7 +23,7 @@ use nunatak_catalog::Catalog;
 use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
-use nunatak_meta::{Embedded, Env};
+use nunatak_meta::{Embedded, Env, Room};
 use nunatak_plugins::Plugins;
 use nunatak_pull::Pulls;
 use nunatak_s3::S3Front;
@@ -34,6 +36,8 @@ use tokio::task::JoinSet;
 use crate::data_folder::{DataFolder, ROOT_KEYS};
 use crate::settings::Settings;
 use listener::Listener;
+use overload::Budget;
+pub use overload::Limits;
 use router::{Folders, Router};
 use tiers::TierRoutes;
 
@@ -41,22 +45,27 @@ const LONGEST_COLLECTOR_PAUSE: Duration = Duration::from_secs(10);
 
 pub async fn run(settings: Settings) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let listener = Listener::bind(&settings.listen, settings.tls.as_ref()).await?;
+    let listener = Listener::bind(&settings.listen, settings.tls.as_ref(), settings.limits).await?;
     let (env, folder) = (Env::system(), DataFolder::open(&settings.data)?);
     let key_file = settings.root_keys.is_none().then(|| settings.data.join(ROOT_KEYS));
     let root_keys = settings.root_keys.map_or_else(|| folder.root_keys(&env), Ok)?;
     let master_key = folder.master_key(settings.master_key_file.as_deref(), &env)?;
 
-    let index = FjallEngine::open(&folder.object_index()).and_then(Embedded::start);
+    let room = Arc::new(Room::open(&settings.data, settings.reserve).context("cannot measure the disk")?);
+    let index = FjallEngine::open(&folder.object_index())
+        .and_then(|engine| Embedded::start_within(Arc::new(engine), Some(room.clone())));
     let index = Arc::new(index.context("cannot open the object index")?);
-    let pointers =
-        SledEngine::open(&folder.catalog()).and_then(Embedded::start).context("cannot open the catalog")?;
+    let pointers = SledEngine::open(&folder.catalog())
+        .and_then(|engine| Embedded::start_within(Arc::new(engine), Some(room.clone())))
+        .context("cannot open the catalog")?;
     let pointers = Arc::new(pointers);
     let plugins = Arc::new(Plugins::new(pointers.clone(), env.clone()));
     let directory =
         Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
     let mount_key = master_key.derive(b"mounts");
-    let store = Store::open(index, Arc::new(LocalDisk::new(folder.bodies())), master_key, env).await?;
+    let store =
+        Store::open(index, Arc::new(LocalDisk::new(folder.bodies()).within(room.clone())), master_key, env)
+            .await?;
     let store = Arc::new(store.with_aging(settings.aging));
     let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
     let tier_routes = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers: tiers.clone() };
@@ -75,7 +84,14 @@ pub async fn run(settings: Settings) -> Result<()> {
     });
     let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
     let pulls = Pulls::new(tables.catalog.clone());
-    let router = Arc::new(Router { s3, tables, tiers: tier_routes, pulls, plugins });
+    let router = Arc::new(Router {
+        s3,
+        tables,
+        tiers: tier_routes,
+        pulls,
+        plugins,
+        budget: Budget::new(settings.limits),
+    });
     let mut background = JoinSet::new();
     background.spawn(router.tables.ingest.clone().run_imports(router.tables.clone()));
     background.spawn(collect_garbage(store, settings.grace));
@@ -89,8 +105,10 @@ pub async fn run(settings: Settings) -> Result<()> {
     tracing::info!(url, data = %settings.data.display(), version = env!("CARGO_PKG_VERSION"), "ready");
     // A closed standard output is no reason not to serve.
     let _ = std::io::stdout().write_all(banner.as_bytes());
+    let mut restarts = false;
     let stop = async {
         tokio::select! {
+            () = room::watch(room) => restarts = true,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
@@ -102,7 +120,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     if let Err(error) = tiers.flush().await {
         tracing::warn!(%error, "the last reads and moves were not counted");
     }
-    Ok(())
+    if restarts { Err(room::restart()) } else { Ok(()) }
 }
 
 async fn collect_garbage(store: Arc<Store>, grace: Duration) {

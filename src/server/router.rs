@@ -7,7 +7,7 @@ use std::time::Instant;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
-use nunatak_auth::{Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
+use nunatak_auth::{AuthError, Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
 use nunatak_catalog::CatalogError;
 use nunatak_plugins::Plugins;
 use nunatak_pull::Pulls;
@@ -17,6 +17,7 @@ use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront,
 use serde_json::json;
 
 use super::admin;
+use super::overload::{Budget, Download, Hangup, Upload};
 use super::tiers::TierRoutes;
 
 const REST_CATALOG: &str = "/iceberg/v1/";
@@ -27,6 +28,7 @@ pub struct Router {
     pub tiers: TierRoutes,
     pub pulls: Pulls,
     pub plugins: Arc<Plugins>,
+    pub budget: Budget,
 }
 
 /// Lets S3 ask the catalog, which it does not know.
@@ -73,6 +75,22 @@ enum Api {
     Unknown,
 }
 
+impl Protocol {
+    fn id_header(self) -> &'static str {
+        if matches!(self, Self::S3) { "x-amz-request-id" } else { "x-amzn-requestid" }
+    }
+
+    fn slow_down(self, method: &Method, path: &str, request_id: &str) -> Response<Body> {
+        let error = Error::from(AuthError::Overloaded);
+        match self {
+            Self::S3 | Self::Sts => S3Front::slow_down(path, request_id),
+            Self::Json(Api::S3Tables | Api::Glue | Api::Unknown) => error.to_s3tables().map(Body::from),
+            Self::Json(_) if method.is_safe() => error.to_rest().map(Body::from),
+            Self::Json(_) => error.during_commit().to_rest().map(Body::from),
+        }
+    }
+}
+
 impl Router {
     async fn protocol(&self, request: &Parts, service: Option<&str>) -> Protocol {
         let path = request.uri.path();
@@ -100,6 +118,7 @@ impl Router {
         self: Arc<Self>,
         request: Request<Incoming>,
         connection: Connection,
+        hangup: Option<Hangup>,
     ) -> Response<Body> {
         let (parts, body) = request.into_parts();
         let (started, method, uri) = (Instant::now(), parts.method.clone(), parts.uri.clone());
@@ -108,7 +127,11 @@ impl Router {
         let signature = Signature::find(&parts, &query);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
 
-        let (mut response, id_header) = match self.protocol(&parts, service).await {
+        let (protocol, admission) = (self.protocol(&parts, service).await, self.budget.admit());
+        let is_streamed = matches!(protocol, Protocol::S3) && method == Method::PUT;
+        let (body, share) = Upload::new(body, &self.budget, is_streamed);
+        let mut response = match protocol {
+            _ if admission.is_none() => protocol.slow_down(&method, uri.path(), &request_id),
             Protocol::Json(api) => {
                 let request = tables::Request {
                     parts,
@@ -120,10 +143,7 @@ impl Router {
                 // On a task of its own, so that a client that hangs up does not stop a commit between its steps.
                 let lost =
                     |_| Error::new(Kind::CommitStateUnknown, "the request failed unexpectedly").to_rest();
-                (
-                    tokio::spawn(self.json(api, request)).await.unwrap_or_else(lost).map(Body::from),
-                    "x-amzn-requestid",
-                )
+                tokio::spawn(self.clone().json(api, request)).await.unwrap_or_else(lost).map(Body::from)
             }
             protocol => {
                 let request = nunatak_s3::Incoming {
@@ -134,11 +154,21 @@ impl Router {
                     request_id: request_id.clone(),
                 };
                 match protocol {
-                    Protocol::Sts => (Box::pin(self.s3.handle_sts(request, body)).await, "x-amzn-requestid"),
-                    _ => (self.s3.handle(request, body).await, "x-amz-request-id"),
+                    Protocol::Sts => Box::pin(self.s3.handle_sts(request, body)).await,
+                    _ => self.s3.handle(request, body).await,
                 }
             }
         };
+        drop(share);
+        // A change that has been made is always answered.
+        if let Some(need) = Download::need(response.body()).filter(|_| method == Method::GET) {
+            match Box::pin(Download::wrap(std::mem::take(response.body_mut()), need, &self.budget, hangup))
+                .await
+            {
+                Some(body) => *response.body_mut() = body,
+                None => response = protocol.slow_down(&method, uri.path(), &request_id),
+            }
+        }
         // The query is left out: it may hold a signature or a token.
         let (path, status) = (uri.path(), response.status().as_u16());
         if response.status().is_server_error() && status != 501 {
@@ -147,7 +177,7 @@ impl Router {
             tracing::debug!(request_id, %method, path, status, micros = started.elapsed().as_micros() as u64, "request");
         }
         if let Ok(id) = HeaderValue::try_from(request_id) {
-            response.headers_mut().insert(id_header, id);
+            response.headers_mut().insert(protocol.id_header(), id);
         }
         if method == Method::HEAD {
             *response.body_mut() = Body::empty();

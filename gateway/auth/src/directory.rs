@@ -84,6 +84,8 @@ pub struct Directory {
     root_keys: KeyPair,
     users: ParsedCache<User>,
     pub(crate) sessions: quick_cache::sync::Cache<String, Arc<Session>>,
+    /// By the scope and secret that each derives from. It is no credential: the secret is looked up every time.
+    pub(crate) signing_keys: quick_cache::sync::Cache<String, Arc<ring::hmac::Key>>,
     turns: Turns,
 }
 
@@ -113,6 +115,7 @@ impl Directory {
             root_keys,
             users: ParsedCache::new(CACHED_IDENTITIES),
             sessions: quick_cache::sync::Cache::new(CACHED_IDENTITIES),
+            signing_keys: quick_cache::sync::Cache::new(CACHED_IDENTITIES),
             turns: Turns::default(),
         }
     }

@@ -27,8 +27,10 @@ pub enum AuthError {
     IncompleteBody(&'static str),
     #[error("the body's trailer is malformed")]
     MalformedTrailer,
-    #[error("no part of the body arrived for a minute")]
+    #[error("the body stopped arriving, or came at under 1,000 bytes a second")]
     BodyTimeout,
+    #[error("the server has too much to do; send the request again after a pause")]
+    Overloaded,
     #[error("the body is larger than the limit of {0} bytes")]
     BodyTooLarge(usize),
     #[error("{0}")]

@@ -15,7 +15,7 @@ pub mod sigv4;
 pub use access::{Access, AclMatch, Caller, Connection, NoKeys};
 pub use directory::{Directory, KeyPair, NewUser};
 pub use error::{AuthError, Result};
-pub use payload::{Payload, RequestBody};
+pub use payload::{Payload, RequestBody, WireBody};
 pub use principal::{Principal, User, account_of_canonical_id, canonical_id};
 pub use session::{SessionKeys, SessionTerms, TableGrant};
 pub use signature::{Place, Query, Signature, Signing};

@@ -3,8 +3,6 @@
 //! Data is handed out before the hash that covers it has been seen, so a caller must publish nothing until
 //! [`RequestBody::next`] has returned the end.
 
-use std::time::Duration;
-
 use bytes::{Buf, Bytes, BytesMut};
 use http::HeaderMap;
 use http_body_util::BodyExt;
@@ -15,9 +13,13 @@ use crate::signature::header;
 use crate::sigv4::{CONTENT_HASH, ChunkChain, UNSIGNED};
 use crate::{AuthError, Result};
 
-const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LINE_BYTES: usize = 1024;
 const MAX_TRAILER_LINES: usize = 16;
+
+/// A body as it arrives. It fails when the client hangs up or stalls, or the server has no room for it.
+pub trait WireBody: http_body::Body<Data = Bytes, Error = AuthError> + Send + 'static {}
+
+impl<B: http_body::Body<Data = Bytes, Error = AuthError> + Send + 'static> WireBody for B {}
 
 /// How a body is framed and what must hold for it.
 pub struct Payload(Form);
@@ -82,10 +84,7 @@ impl Wire {
     async fn fill(&mut self) -> Result<bool> {
         self.has_started = true;
         while self.buffered.is_empty() {
-            match tokio::time::timeout(IDLE_TIMEOUT, self.body.frame())
-                .await
-                .map_err(|_| AuthError::BodyTimeout)?
-            {
+            match self.body.frame().await {
                 Some(frame) => self.buffered = frame?.into_data().unwrap_or_default(),
                 None => return Ok(false),
             }
@@ -118,8 +117,8 @@ pub struct RequestBody {
 }
 
 impl RequestBody {
-    pub fn new(body: impl http_body::Body<Data = Bytes> + Send + 'static, payload: Payload) -> Self {
-        let body = body.map_err(|_| AuthError::IncompleteBody("the connection ended early")).boxed_unsync();
+    pub fn new(body: impl WireBody, payload: Payload) -> Self {
+        let body = body.boxed_unsync();
         Self {
             wire: Wire { body, buffered: Bytes::new(), has_started: false },
             form: payload.0,

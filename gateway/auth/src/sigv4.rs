@@ -1,8 +1,9 @@
 //! AWS Signature Version 4. Any region is accepted, so that a client's settings need no change.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, NaiveDate};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
 use nunatak_meta::Millis;
@@ -24,7 +25,9 @@ pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remov
 pub const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED.remove(b'/');
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
-    hex::encode(digest(&SHA256, bytes))
+    let mut text = [0; 64];
+    hex::encode_to_slice(digest(&SHA256, bytes), &mut text).expect("a SHA-256 has 32 bytes");
+    String::from_utf8_lossy(&text).into()
 }
 
 /// `ACCESS_KEY/DATE/REGION/SERVICE/aws4_request`.
@@ -55,7 +58,8 @@ impl Credential {
 }
 
 fn matches(key: &hmac::Key, text: &str, signature: &str) -> bool {
-    hex::decode(signature).is_ok_and(|signature| hmac::verify(key, text.as_bytes(), &signature).is_ok())
+    let mut tag = [0; 32];
+    hex::decode_to_slice(signature, &mut tag).is_ok() && hmac::verify(key, text.as_bytes(), &tag).is_ok()
 }
 
 pub struct Signed {
@@ -69,13 +73,25 @@ pub struct Signed {
     pub(crate) lifetime: Option<i64>,
 }
 
-fn parse_time(text: &str) -> Option<Millis> {
-    let time = NaiveDateTime::parse_from_str(text, TIME_FORMAT).map(|time| time.and_utc());
-    Some(
-        time.or_else(|_| DateTime::parse_from_rfc2822(text).map(|time| time.to_utc()))
-            .ok()?
-            .timestamp_millis(),
-    )
+/// Every request has one, and chrono's parser of formats would cost as much as the signature's hashes.
+fn parse_basic_time(text: &str) -> Option<Millis> {
+    let (date, time) = text.strip_suffix('Z')?.split_once('T')?;
+    let number = |digits: &str, length: usize| {
+        let is_plain = digits.len() == length && digits.bytes().all(|byte| byte.is_ascii_digit());
+        digits.parse::<u32>().ok().filter(|_| is_plain)
+    };
+    let (date, time) = (number(date, 8)?, number(time, 6)?);
+    let date = NaiveDate::from_ymd_opt((date / 10_000) as i32, date / 100 % 100, date % 100)?;
+    Some(date.and_hms_opt(time / 10_000, time / 100 % 100, time % 100)?.and_utc().timestamp_millis())
+}
+
+/// The time, and its spelling in the text to sign.
+fn parse_time(text: &str) -> Option<(Millis, String)> {
+    if let Some(time) = parse_basic_time(text) {
+        return Some((time, text.into()));
+    }
+    let time = DateTime::parse_from_rfc2822(text).ok()?.timestamp_millis();
+    Some((time, format_time(time)))
 }
 
 fn format_time(time: Millis) -> String {
@@ -91,18 +107,10 @@ impl Signed {
         let signed_headers = field("SignedHeaders=").ok_or(malformed("no SignedHeaders"))?.into();
         let signature = field("Signature=").ok_or(malformed("no Signature"))?.into();
         let time = header(headers, "x-amz-date").or(header(headers, "date")).and_then(parse_time);
-        let time =
+        let (time, timestamp) =
             time.ok_or_else(|| AuthError::Denied("the request has no valid Date or x-amz-date".into()))?;
         let token = header(headers, "x-amz-security-token").map(Into::into);
-        Ok(Self {
-            credential,
-            signed_headers,
-            signature,
-            timestamp: format_time(time),
-            time,
-            token,
-            lifetime: None,
-        })
+        Ok(Self { credential, signed_headers, signature, timestamp, time, token, lifetime: None })
     }
 
     pub(crate) fn from_query(query: &Query) -> Result<Self> {
@@ -112,7 +120,8 @@ impl Signed {
         }
         let lifetime = query.get("X-Amz-Expires").and_then(|seconds| seconds.parse().ok());
         let lifetime = lifetime.filter(|seconds| (0..=MAX_PRESIGNED_SECONDS).contains(seconds));
-        let time = query.get("X-Amz-Date").and_then(parse_time).ok_or(malformed("no valid X-Amz-Date"))?;
+        let (time, timestamp) =
+            query.get("X-Amz-Date").and_then(parse_time).ok_or(malformed("no valid X-Amz-Date"))?;
         let credential = query.get("X-Amz-Credential").and_then(Credential::parse);
         Ok(Self {
             credential: credential.ok_or(malformed("no valid X-Amz-Credential"))?,
@@ -121,7 +130,7 @@ impl Signed {
                 .ok_or(malformed("no X-Amz-SignedHeaders"))?
                 .into(),
             signature: query.get("X-Amz-Signature").ok_or(malformed("no X-Amz-Signature"))?.into(),
-            timestamp: format_time(time),
+            timestamp,
             time,
             token: query.get("X-Amz-Security-Token").map(Into::into),
             lifetime: Some(lifetime.ok_or(malformed("X-Amz-Expires must be from 0 to 604800 seconds"))?),
@@ -163,7 +172,8 @@ impl Signed {
             }
         };
         let path = request.uri.path();
-        let tidy = percent_encode(&Cow::from(percent_decode_str(path)), ESCAPED_IN_PATH).to_string();
+        let decoded = Cow::from(percent_decode_str(path));
+        let tidy = Cow::from(percent_encode(&decoded, ESCAPED_IN_PATH));
         let hashes =
             if self.lifetime.is_some() && hash != UNSIGNED { &[hash, UNSIGNED][..] } else { &[hash] };
         let (principal, key) = self.check(directory, request, query, [&tidy, path], hashes).await?;
@@ -222,14 +232,17 @@ impl Signed {
         query: &Query,
         paths: [&str; 2],
         hashes: &[&str],
-    ) -> Result<(Principal, hmac::Key)> {
+    ) -> Result<(Principal, Arc<hmac::Key>)> {
         self.check_time(directory.env.now())?;
         if !self.covers("host") {
             return Err(AuthError::MalformedHeader("the host is not among the signed headers"));
         }
         let (principal, secret) =
             directory.credentials(&self.credential.access_key, self.token.as_deref()).await?;
-        let key = self.credential.signing_key(&secret);
+        let source = [&self.credential.scope, "\n", &secret].concat();
+        let known = directory.signing_keys.get(&source);
+        let is_known = known.is_some();
+        let key = known.unwrap_or_else(|| Arc::new(self.credential.signing_key(&secret)));
         let query = canonical_query(query);
         let host =
             header(&request.headers, "host").or(request.uri.authority().map(|authority| authority.as_str()));
@@ -243,6 +256,9 @@ impl Signed {
         };
         let host = host.unwrap_or_default();
         if signs(host) || other_spellings(host).iter().any(|host| signs(host)) {
+            if !is_known {
+                directory.signing_keys.insert(source, key.clone());
+            }
             return Ok((principal, key));
         }
         Err(AuthError::BadSignature)
@@ -265,10 +281,9 @@ impl Signed {
     }
 
     fn text_to_sign(&self, method: &Method, path: &str, query: &str, headers: &[u8], hash: &str) -> String {
-        let lines = [method.as_str().as_bytes(), path.as_bytes(), query.as_bytes(), headers];
-        let canonical =
-            [&lines[..], &[self.signed_headers.as_bytes(), hash.as_bytes()]].concat().join(&b'\n');
-        format!("{ALGORITHM}\n{}\n{}\n{}", self.timestamp, self.credential.scope, sha256_hex(&canonical))
+        let (method, signed) = (method.as_str().as_bytes(), self.signed_headers.as_bytes());
+        let lines = [method, path.as_bytes(), query.as_bytes(), headers, signed, hash.as_bytes()];
+        [ALGORITHM, &self.timestamp, &self.credential.scope, &sha256_hex(&lines.join(&b'\n'))].join("\n")
     }
 }
 
@@ -281,12 +296,17 @@ fn other_spellings(host: &str) -> Vec<String> {
 }
 
 fn canonical_query(query: &Query) -> String {
-    let escape = |text: &str| percent_encode(text.as_bytes(), ESCAPED).to_string();
     let signed = query.0.iter().filter(|(name, _)| name != "X-Amz-Signature");
-    let mut pairs: Vec<_> = signed.map(|(name, value)| (escape(name), escape(value))).collect();
+    let mut pairs: Vec<_> =
+        signed.map(|(name, value)| (Cow::from(percent_encode(name.as_bytes(), ESCAPED)), value)).collect();
     // Stable: which of two values of one name comes first decides what the request means.
     pairs.sort_by(|a, b| a.0.cmp(&b.0));
-    pairs.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&")
+    let mut text = String::with_capacity(pairs.len() * 48);
+    for (position, (name, value)) in pairs.iter().enumerate() {
+        text.extend([if position == 0 { "" } else { "&" }, name, "="]);
+        text.extend(percent_encode(value.as_bytes(), ESCAPED));
+    }
+    text
 }
 
 fn canonical_headers(headers: &HeaderMap, signed: &str, host: &str) -> Vec<u8> {
@@ -297,11 +317,14 @@ fn canonical_headers(headers: &HeaderMap, signed: &str, host: &str) -> Vec<u8> {
         if name == "host" {
             text.extend_from_slice(host.as_bytes());
         } else {
-            let squeeze = |value: &HeaderValue| {
+            for (position, value) in headers.get_all(name).iter().enumerate() {
+                text.extend((position > 0).then_some(b','));
                 let words = value.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-                words.collect::<Vec<_>>().join(&b' ')
-            };
-            text.extend(headers.get_all(name).iter().map(squeeze).collect::<Vec<_>>().join(&b','));
+                for (position, word) in words.enumerate() {
+                    text.extend((position > 0).then_some(b' '));
+                    text.extend_from_slice(word);
+                }
+            }
         }
         text.push(b'\n');
     }
@@ -310,7 +333,7 @@ fn canonical_headers(headers: &HeaderMap, signed: &str, host: &str) -> Vec<u8> {
 
 /// The signatures of a chunked body. Each covers the one before it.
 pub(crate) struct ChunkChain {
-    key: hmac::Key,
+    key: Arc<hmac::Key>,
     time_and_scope: String,
     previous: String,
 }

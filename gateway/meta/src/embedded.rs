@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::engine::{Batch, Engine};
 use crate::txn::Check;
-use crate::{Entry, KeyRange, Meta, MetaError, Page, Result, Txn, Version};
+use crate::{Entry, KeyRange, Meta, MetaError, Page, Result, Room, Txn, Version};
 
 /// Commits that may wait for the thread. Further callers wait for room.
 const QUEUE_DEPTH: usize = 4096;
@@ -32,10 +32,14 @@ pub struct Embedded {
 
 impl Embedded {
     pub fn start(engine: impl Engine) -> Result<Self> {
-        let engine: Arc<dyn Engine> = Arc::new(engine);
+        Self::start_within(Arc::new(engine), None)
+    }
+
+    /// With `room`, commits are refused before the engine would meet a full disk.
+    pub fn start_within(engine: Arc<dyn Engine>, room: Option<Arc<Room>>) -> Result<Self> {
         let last_version = read(&*engine, LAST_VERSION_KEY)?.map_or(0, |entry| entry.version);
         let (queue, requests) = mpsc::channel(QUEUE_DEPTH);
-        let committer = Committer { engine: engine.clone(), last_version, failure: None };
+        let committer = Committer { engine: engine.clone(), last_version, failure: None, room };
         let thread = std::thread::Builder::new()
             .name("commit".into())
             .spawn(move || committer.run(requests))
@@ -92,6 +96,7 @@ struct Committer {
     last_version: Version,
     /// Set by a failed sync. The kernel may have dropped the pages, so a later success would prove nothing.
     failure: Option<String>,
+    room: Option<Arc<Room>>,
 }
 
 impl Committer {
@@ -106,7 +111,12 @@ impl Committer {
             }
             let written = self.write(batch);
             for (reply, staged) in replies {
-                let _ = reply.send(staged.and_then(|version| written.clone().map(|()| version)));
+                // A conflict with a write of this batch is real only if that write landed.
+                let _ = reply.send(match (staged, &written) {
+                    (staged, Ok(())) => staged,
+                    (Ok(_), Err(error)) => Err(error.clone()),
+                    (Err(_), Err(error)) => Err(MetaError::Unavailable(error.to_string())),
+                });
             }
         }
     }
@@ -159,10 +169,14 @@ impl Committer {
         if batch.is_empty() {
             return Ok(());
         }
+        if let Some(room) = &self.room {
+            room.require_for_metadata().map_err(|error| MetaError::Unavailable(error.to_string()))?;
+        }
         batch.insert(LAST_VERSION_KEY.to_vec(), Some(stamp(self.last_version, &[])));
         self.engine.write_durably(batch).map_err(|error| {
             tracing::error!(%error, "a metadata sync failed; writes are stopped until a restart");
             self.failure = Some(error.to_string());
+            self.room.iter().for_each(|room| room.note_failed_write());
             MetaError::OutcomeUnknown(error.to_string())
         })
     }

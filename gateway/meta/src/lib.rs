@@ -8,6 +8,7 @@ mod embedded;
 pub mod engine;
 mod env;
 pub mod record;
+mod room;
 mod seal;
 mod turns;
 mod txn;
@@ -17,6 +18,7 @@ use bytes::Bytes;
 
 pub use embedded::Embedded;
 pub use env::{Clock, Entropy, Env, ManualClock, Millis};
+pub use room::Room;
 pub use seal::SealingKey;
 pub use turns::{LongTurns, Retries, Turns};
 pub use txn::{KeyRange, Txn};

@@ -101,6 +101,7 @@ impl From<StoreError> for Error {
             Locked(_) | LiveFile(_) | ReadOnly => (403, "AccessDenied"),
             NoSuchKmsKey(_) => (400, "KMS.NotFoundException"),
             SourceGone => (503, "SlowDown"),
+            Disk(_) if error.is_disk_full() => (507, "InsufficientStorage"),
             Damaged(_) | Disk(_) => {
                 tracing::error!(%error, "a request failed in the object store");
                 (500, "InternalError")
@@ -127,6 +128,7 @@ impl From<AuthError> for Error {
             IncompleteBody(_) => (400, "IncompleteBody"),
             MalformedTrailer => (400, "MalformedTrailerError"),
             BodyTimeout => (400, "RequestTimeout"),
+            Overloaded => (503, "SlowDown"),
             BodyTooLarge(_) => (400, "MaxMessageLengthExceeded"),
             Invalid(_) | NotFound(_) | Exists(_) => (400, "InvalidArgument"),
         };

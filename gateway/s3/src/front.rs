@@ -8,7 +8,9 @@ use http::header::{EXPECT, HOST};
 use http::request::Parts;
 use http::{Method, Version};
 use nunatak_auth::policy::Policy;
-use nunatak_auth::{AuthError, Caller, Connection, Directory, Payload, Query, RequestBody, Signature};
+use nunatak_auth::{
+    AuthError, Caller, Connection, Directory, Payload, Query, RequestBody, Signature, WireBody,
+};
 use nunatak_store::Store;
 use percent_encoding::percent_decode_str;
 use s3s::service::{S3Service, S3ServiceBuilder};
@@ -79,11 +81,12 @@ impl S3Front {
         buckets.min_by_key(|bucket| bucket.len()).filter(|_| !domains.contains(&host)).map(Into::into)
     }
 
-    pub async fn handle(
-        &self,
-        request: Incoming,
-        body: impl http_body::Body<Data = Bytes> + Send + 'static,
-    ) -> Response {
+    /// The answer to a request for which the server has no room.
+    pub fn slow_down(path: &str, request_id: &str) -> Response {
+        Error::from(AuthError::Overloaded).render(path, request_id)
+    }
+
+    pub async fn handle(&self, request: Incoming, body: impl WireBody) -> Response {
         let Incoming { mut parts, query, signature, connection, request_id } = request;
         let (path, host_bucket) = (parts.uri.path().to_owned(), self.host_bucket(&parts));
         let (bucket_name, key) = match address(&path, host_bucket.as_deref()) {

@@ -18,11 +18,7 @@ const MAX_POLICY_BYTES: usize = 2048;
 const HOUR: i64 = 3600;
 
 impl S3Front {
-    pub async fn handle_sts(
-        &self,
-        request: Incoming,
-        body: impl http_body::Body<Data = Bytes> + Send + 'static,
-    ) -> Response {
+    pub async fn handle_sts(&self, request: Incoming, body: impl nunatak_auth::WireBody) -> Response {
         let request_id = request.request_id.clone();
         serve(&self.shared.directory, request, RequestBody::new(body, Payload::plain())).await.unwrap_or_else(
             |error| {

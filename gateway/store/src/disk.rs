@@ -2,8 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nunatak_meta::Room;
 
 /// Paths are relative to the disk's root. A new entry is durable only once its folder is synced.
 pub trait Disk: Send + Sync + 'static {
@@ -21,6 +25,16 @@ pub trait Disk: Send + Sync + 'static {
     fn is_local(&self) -> bool {
         true
     }
+
+    /// Fills each buffer from its offset if that takes no wait for a device, and says whether it did.
+    fn read_from_memory(&self, _path: &Path, _reads: &mut [(u64, &mut [u8])]) -> bool {
+        false
+    }
+
+    /// Fails with [`io::ErrorKind::StorageFull`] when only the reserve is left.
+    fn require_room(&self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// A file is either created, appended to and synced once, or opened and read.
@@ -29,15 +43,23 @@ pub trait DiskFile: Send + Sync + 'static {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;
     fn size(&self) -> io::Result<u64>;
+
+    /// Starts writing these appended bytes out, so that the sync has little left to wait for.
+    fn write_behind(&mut self, _range: Range<u64>) {}
 }
 
 pub struct LocalDisk {
     root: PathBuf,
+    room: Option<Arc<Room>>,
 }
 
 impl LocalDisk {
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), room: None }
+    }
+
+    pub fn within(self, room: Arc<Room>) -> Self {
+        Self { room: Some(room), ..self }
     }
 }
 
@@ -66,6 +88,25 @@ impl Disk for LocalDisk {
         let entries = fs::read_dir(self.root.join(folder))?;
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
+
+    #[cfg(target_os = "linux")]
+    fn read_from_memory(&self, path: &Path, reads: &mut [(u64, &mut [u8])]) -> bool {
+        use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+        use rustix::io::{ReadWriteFlags, preadv2};
+
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        let Ok(file) = openat2(CWD, self.root.join(path), flags, Mode::empty(), ResolveFlags::CACHED) else {
+            return false;
+        };
+        reads.iter_mut().all(|(offset, buffer)| {
+            let length = buffer.len();
+            preadv2(&file, &mut [io::IoSliceMut::new(buffer)], *offset, ReadWriteFlags::NOWAIT) == Ok(length)
+        })
+    }
+
+    fn require_room(&self) -> io::Result<()> {
+        self.room.as_ref().map_or(Ok(()), |room| room.require_for_content())
+    }
 }
 
 impl DiskFile for File {
@@ -83,5 +124,12 @@ impl DiskFile for File {
 
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
+    }
+
+    /// On dirty pages this advice starts their write and drops none.
+    #[cfg(target_os = "linux")]
+    fn write_behind(&mut self, range: Range<u64>) {
+        let length = std::num::NonZero::new(range.end - range.start);
+        let _ = rustix::fs::fadvise(self, range.start, length, rustix::fs::Advice::DontNeed);
     }
 }

@@ -70,10 +70,17 @@ pub enum StoreError {
     PlaceDown(String),
     #[error("stored data is damaged: {0}")]
     Damaged(String),
-    #[error("the disk failed: {0}")]
+    #[error("storage failed: {0}")]
     Disk(#[from] io::Error),
     #[error(transparent)]
     Meta(#[from] MetaError),
+}
+
+impl StoreError {
+    pub fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Disk(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
 }
 
 impl From<tokio::task::JoinError> for StoreError {

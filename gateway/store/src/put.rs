@@ -116,6 +116,9 @@ impl Store {
         mut new_body: Option<&mut NewBody>,
         write: &Write,
     ) -> Result<Object> {
+        if new_body.is_none() {
+            self.bodies.disk.require_room()?;
+        }
         let mut retries = self.turns.retries(&*self.meta, (bucket.id, key));
         loop {
             let mut change = Change::begin(self, bucket).await?;

@@ -12,6 +12,7 @@ use nunatak_table_metadata::{self as metadata, Snapshot, TableMetadata};
 use crate::activity::note_branches;
 use crate::guard::Named;
 use crate::merge::{self, changes_rows};
+use crate::unwritten::UnwrittenLists;
 use crate::{Catalog, Change, Cleanup, FileRights, Loaded, Location, Result, StoredFile, Table, keys};
 
 pub(crate) struct Draft {
@@ -26,6 +27,7 @@ pub(crate) struct Draft {
     pub named: Vec<Named>,
     /// Files that the server wrote for this draft.
     pub written: Vec<String>,
+    pub lists: UnwrittenLists,
     cleanup: Cleanup,
     /// The move of the table's claim, if its location changes.
     relocation: Txn,
@@ -54,8 +56,8 @@ impl Catalog {
             Some(_) => Some(self.load(table.clone()).await?),
             None => None,
         };
-        let (named, written, cleanup, relocation) = Default::default();
-        Ok(Draft { table, base, next: None, file: None, named, written, cleanup, relocation })
+        let (named, written, lists, cleanup, relocation) = Default::default();
+        Ok(Draft { table, base, next: None, file: None, named, written, lists, cleanup, relocation })
     }
 
     /// A refusal leaves the draft as it was.
@@ -68,10 +70,11 @@ impl Catalog {
         if merge::is_replay(&current.metadata, &change.updates) {
             return Ok(());
         }
-        let already_written = draft.written.len();
+        let (already_written, already_listed) = (draft.written.len(), draft.lists.0.len());
         let outcome = self.apply_new(draft, &current, change).await;
         if outcome.is_err() {
             self.activity.note_refusal(&draft.table.location);
+            draft.lists.0.truncate(already_listed);
             self.files.discard(&draft.written.split_off(already_written)).await;
         }
         outcome
@@ -139,7 +142,7 @@ impl Catalog {
                 .await?;
         }
         let current = draft.current();
-        draft.named.extend(self.newly_named(current.as_ref(), &next, rights).await?);
+        draft.named.extend(self.newly_named_beside(&draft.lists, current.as_ref(), &next, rights).await?);
         if let Some(Loaded { metadata: before, .. }) = &current {
             note_branches(&mut draft.table.record.branch_writes, before, &next, self.env.now());
             draft.table.record.keying.follow(before, &next);
@@ -195,8 +198,15 @@ impl Catalog {
         }
         let Some(next) = draft.next.clone() else { return Ok(txn) };
         let named = std::mem::take(&mut draft.named);
-        let path = self.secure(draft.pin(), &draft.table, &next, draft.file.as_ref(), named).await?;
+        let (pin, lists) = (draft.pin(), std::mem::take(&mut draft.lists));
+        draft.written.extend(lists.0.iter().map(|list| list.path.clone()));
+        let (listed, path) = futures::join!(
+            lists.write(&self.files, pin),
+            self.secure(pin, &draft.table, &next, draft.file.as_ref(), named)
+        );
+        let path = path?;
         draft.written.extend(draft.file.is_none().then(|| path.clone()));
+        listed?;
 
         let deletes_old = next.property("write.metadata.delete-after-commit.enabled") != Some(false);
         if let Some(base) = draft.base.as_ref().filter(|_| deletes_old) {

@@ -13,12 +13,14 @@ use nunatak_table_metadata::view::ViewMetadata;
 use nunatak_table_metadata::{Snapshot, TableMetadata};
 use tokio::sync::Semaphore;
 
+use crate::unwritten::UnwrittenList;
 use crate::{CatalogError, FileRights, Location, Result, Table, delete_target};
 
 /// The most that a metadata file, a manifest list or a manifest may hold.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// Counted in bytes of JSON.
 const METADATA_CACHE_BYTES: u64 = 64 << 20;
+const LIST_CACHE_BYTES: u64 = 8 << 20;
 /// Files held and parsed at once. Even a small one can expand to the limits.
 const CONCURRENT_PARSES: usize = 4;
 
@@ -67,15 +69,18 @@ struct BySize;
 /// A path and the ETag that it had.
 type CacheKey = (String, String);
 
-impl quick_cache::Weighter<CacheKey, (Arc<TableMetadata>, u64)> for BySize {
-    fn weight(&self, _: &CacheKey, (_, size): &(Arc<TableMetadata>, u64)) -> u64 {
+type Cache<T> = quick_cache::sync::Cache<CacheKey, (Arc<T>, u64), BySize>;
+
+impl<T> quick_cache::Weighter<CacheKey, (T, u64)> for BySize {
+    fn weight(&self, _: &CacheKey, (_, size): &(T, u64)) -> u64 {
         (*size).max(1)
     }
 }
 
 pub struct Files {
     store: Arc<Store>,
-    metadata: quick_cache::sync::Cache<CacheKey, (Arc<TableMetadata>, u64), BySize>,
+    metadata: Cache<TableMetadata>,
+    lists: Cache<Vec<ManifestFile>>,
     parses: Semaphore,
 }
 
@@ -85,6 +90,7 @@ impl Files {
             store,
             parses: Semaphore::new(CONCURRENT_PARSES),
             metadata: quick_cache::sync::Cache::with_weighter(32, METADATA_CACHE_BYTES, BySize),
+            lists: quick_cache::sync::Cache::with_weighter(256, LIST_CACHE_BYTES, BySize),
         }
     }
 
@@ -156,7 +162,31 @@ impl Files {
     }
 
     pub(crate) async fn read_list(&self, list: &StoredFile) -> Result<Vec<ManifestFile>> {
-        self.parse(list, |bytes| Ok(read_manifest_list(bytes)?)).await
+        let key = (list.path.clone(), list.object.summary.etag.clone());
+        if let Some((manifests, _)) = self.lists.get(&key) {
+            return Ok(manifests.to_vec());
+        }
+        let manifests = self.parse(list, |bytes| Ok(read_manifest_list(bytes)?)).await?;
+        self.remember_list(key, manifests.clone());
+        Ok(manifests)
+    }
+
+    fn remember_list(&self, key: CacheKey, manifests: Vec<ManifestFile>) {
+        let size = |manifest: &ManifestFile| {
+            let summaries = manifest.partitions.iter().flatten();
+            let bounds = summaries.flat_map(|summary| [&summary.lower_bound, &summary.upper_bound]);
+            let held =
+                bounds.chain([&manifest.key_metadata]).map(|bytes| 40 + bytes.as_ref().map_or(0, Bytes::len));
+            size_of::<ManifestFile>() + manifest.path.len() + held.sum::<usize>()
+        };
+        let bytes = key.0.len() + manifests.iter().map(size).sum::<usize>();
+        self.lists.insert(key, (Arc::new(manifests), bytes as u64));
+    }
+
+    pub(crate) async fn write_list(&self, list: UnwrittenList, pin: Pin) -> Result<()> {
+        let object = self.write(&list.location, &list.bytes, list.encryption.as_ref(), Some(pin)).await?;
+        self.remember_list((list.path, object.summary.etag), list.manifests);
+        Ok(())
     }
 
     pub async fn list_at(&self, path: &str) -> Result<Vec<ManifestFile>> {

@@ -11,6 +11,7 @@ use nunatak_meta::{MetaError, Txn, record};
 use nunatak_store::{Bucket, LiveFiles, Object, Pin, StorageClass, StoreError};
 use nunatak_table_metadata::{Snapshot, TableMetadata};
 
+use crate::unwritten::UnwrittenLists;
 use crate::{
     Catalog, CatalogError, Loaded, Location, Result, StoredFile, Table, TableId, keys, may_have_live_files,
 };
@@ -84,6 +85,7 @@ impl From<&StoredFile> for Named {
 /// Collects the files that new metadata names and its base is not known to reach.
 struct Survey<'a> {
     catalog: &'a Catalog,
+    unwritten: &'a UnwrittenLists,
     home: Location,
     rights: &'a dyn FileRights,
     /// Files that are pinned or noted.
@@ -166,6 +168,7 @@ impl Survey<'_> {
     async fn snapshot(&mut self, snapshot: &Snapshot, parent: Option<&Arc<Snapshot>>) -> Result<()> {
         let files = &self.catalog.files;
         let manifests = match &snapshot.manifest_list {
+            Some(list) if let Some(manifests) = self.unwritten.get(list) => manifests.to_vec(),
             Some(list) => match self.open(list).await? {
                 Some(list) => files.read_list(&list).await?,
                 None => return Ok(()),
@@ -173,7 +176,7 @@ impl Survey<'_> {
             None => files.manifests(snapshot).await?,
         };
         let inherited = match parent {
-            Some(parent) => files.manifests(parent).await?,
+            Some(parent) => self.unwritten.manifests(files, parent).await?,
             None => Vec::new(),
         };
         self.surveyed.extend(inherited.iter().map(|manifest| manifest.path.clone()));
@@ -226,9 +229,20 @@ impl Catalog {
         new: &TableMetadata,
         rights: &dyn FileRights,
     ) -> Result<Vec<Named>> {
+        self.newly_named_beside(&UnwrittenLists::default(), base, new, rights).await
+    }
+
+    pub(crate) async fn newly_named_beside(
+        &self,
+        unwritten: &UnwrittenLists,
+        base: Option<&Loaded>,
+        new: &TableMetadata,
+        rights: &dyn FileRights,
+    ) -> Result<Vec<Named>> {
         let home = Location::parse(&new.location)?;
         let mut survey = Survey {
             catalog: self,
+            unwritten,
             home,
             rights,
             seen: HashSet::new(),

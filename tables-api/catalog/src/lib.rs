@@ -28,6 +28,7 @@ mod riders;
 mod settings;
 mod snapshot_files;
 mod tables;
+mod unwritten;
 mod views;
 
 use std::sync::{Arc, Weak};

@@ -1,12 +1,14 @@
 //! Writing the manifests and the manifest list of a snapshot that the server makes.
 
+use bytes::Bytes;
 use nunatak_files::{
-    ListHeader, ManifestContent, ManifestEntry, ManifestFile, ManifestHeader, write_manifest,
-    write_manifest_list,
+    ListHeader, ManifestContent, ManifestEntry, ManifestFile, ManifestHeader, read_manifest_list,
+    write_manifest, write_manifest_list,
 };
 use nunatak_store::KeySource;
 use nunatak_table_metadata::TableMetadata;
 
+use crate::unwritten::UnwrittenList;
 use crate::{Catalog, CatalogError, Location, Result};
 
 pub const ENTRIES_PER_MANIFEST: usize = 5000;
@@ -93,8 +95,28 @@ impl<'a> SnapshotFiles<'a> {
     pub async fn list(
         &mut self,
         parent_snapshot_id: Option<i64>,
-        mut manifests: Vec<ManifestFile>,
+        manifests: Vec<ManifestFile>,
     ) -> Result<(String, i64)> {
+        let (location, bytes, rows) = self.encode_list(parent_snapshot_id, manifests)?;
+        self.store(&location, &bytes).await.map(|()| (location.to_string(), rows))
+    }
+
+    /// As [`Self::list`], for a list that its draft will write.
+    pub(crate) fn unwritten_list(
+        self,
+        parent_snapshot_id: Option<i64>,
+        manifests: Vec<ManifestFile>,
+    ) -> Result<(UnwrittenList, i64)> {
+        let (location, bytes, rows) = self.encode_list(parent_snapshot_id, manifests)?;
+        let (path, manifests) = (location.to_string(), read_manifest_list(bytes.clone())?);
+        Ok((UnwrittenList { path, location, bytes, encryption: self.encryption, manifests }, rows))
+    }
+
+    fn encode_list(
+        &self,
+        parent_snapshot_id: Option<i64>,
+        mut manifests: Vec<ManifestFile>,
+    ) -> Result<(Location, Bytes, i64)> {
         let (first_row_id, mut rows) =
             ((self.table.format_version >= 3).then_some(self.table.next_row_id), 0i64);
         let unassigned = manifests
@@ -116,8 +138,6 @@ impl<'a> SnapshotFiles<'a> {
             first_row_id,
         };
         let location = self.new_location(&format!("snap-{snapshot_id}-"))?;
-        self.store(&location, &write_manifest_list(&header, &manifests)?)
-            .await
-            .map(|()| (location.to_string(), rows))
+        Ok((location, write_manifest_list(&header, &manifests)?.into(), rows))
     }
 }

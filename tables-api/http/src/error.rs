@@ -62,7 +62,7 @@ impl Error {
     }
 
     /// For a commit route, where even an outage may be the answer to a resend.
-    pub(crate) fn during_commit(self) -> Self {
+    pub fn during_commit(self) -> Self {
         match self.kind {
             Kind::Unavailable | Kind::Internal => Self { kind: Kind::CommitStateUnknown, ..self },
             _ => self,
@@ -158,6 +158,7 @@ impl From<AuthError> for Error {
             Meta(error) => return StoreError::from(error).into(),
             MalformedHeader(_) | MalformedQuery(_) | UnknownAccessKey | BadSignature | ClockSkew
             | InvalidToken | ExpiredToken => Kind::Unauthenticated,
+            Overloaded => Kind::Unavailable,
             Denied(_) => Kind::Forbidden,
             NotFound(_) => Kind::NotFound,
             Exists(_) => Kind::Exists,

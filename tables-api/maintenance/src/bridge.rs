@@ -45,7 +45,8 @@ impl Bridge {
         let bridge = self.clone();
         let outcome = tokio::task::spawn_blocking(move || {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(bridge.threads);
-            pool.thread_name(|_| "maintenance".into()).build().map(|pool| pool.install(|| work(&bridge)))
+            let pool = pool.thread_name(|_| "maintenance".into()).start_handler(|_| give_way_to_requests());
+            pool.build().map(|pool| pool.install(|| work(&bridge)))
         });
         Ok(outcome
             .await
@@ -90,6 +91,12 @@ impl Bridge {
         };
         self.select(predicate.column_ids())?.find(file, test)
     }
+}
+
+/// On Linux a priority belongs to the thread. At this one it still gets a tenth of a busy core.
+fn give_way_to_requests() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::setpriority_process(None, 10);
 }
 
 /// For an object that belongs to no table. It must be read off the async threads.

@@ -30,7 +30,6 @@ mod survey;
 mod versions;
 mod writers;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -55,7 +54,7 @@ pub mod editing {
     pub use crate::outputs::TableFiles;
     pub use crate::plan::target_bytes;
     pub use crate::positions::open_all;
-    pub use crate::spill::Scratch;
+    pub use crate::spill::{Scratch, ScratchSpace};
     pub use crate::summary::Tally;
     pub use crate::survey::{Input, Survey};
 }
@@ -87,7 +86,7 @@ pub struct Settings {
     /// What a sort, or the keys of equality deletes, may hold in memory.
     pub sort_bytes: usize,
     /// Where a sort spills.
-    pub scratch: PathBuf,
+    pub scratch: ScratchSpace,
 }
 
 impl Settings {

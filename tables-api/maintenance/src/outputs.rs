@@ -58,11 +58,7 @@ impl<'a> TableFiles<'a> {
             partition_by: &self.partition_by(),
             target_bytes: target_bytes as usize,
             sort_bytes: settings.sort_bytes,
-            spill: &Scratch::new(
-                settings.scratch.clone(),
-                self.bridge.catalog.env(),
-                self.encryption.is_some(),
-            ),
+            spill: &Scratch::new(&settings.scratch, self.bridge.catalog.env(), self.encryption.is_some()),
             progress: &|_| {},
         };
         rewrite.write(rows, self)

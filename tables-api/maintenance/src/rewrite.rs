@@ -104,11 +104,7 @@ impl Task {
             partition_by: &outputs.partition_by(),
             target_bytes: self.target as usize,
             sort_bytes: self.settings.sort_bytes,
-            spill: &Scratch::new(
-                self.settings.scratch.clone(),
-                bridge.catalog.env(),
-                self.encryption.is_some(),
-            ),
+            spill: &Scratch::new(&self.settings.scratch, bridge.catalog.env(), self.encryption.is_some()),
             progress: &|rows| self.progress.advance(rows),
         };
         rewrite.run(files, outputs)

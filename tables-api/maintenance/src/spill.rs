@@ -13,8 +13,16 @@ use parking_lot::Mutex;
 /// So much is written as it is, which is faster. The rest is compressed, to spare the disk.
 const PLAIN_BYTES: u64 = 2 << 30;
 
+#[derive(Debug, Clone)]
+pub struct ScratchSpace {
+    pub folder: PathBuf,
+    /// The bytes of the disk that scratch files leave free.
+    pub reserve: u64,
+}
+
 pub struct Scratch {
     folder: PathBuf,
+    reserve: u64,
     env: Env,
     /// Rows that are stored encrypted do not reach the disk in the clear here either.
     key: Option<SealingKey>,
@@ -22,9 +30,10 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(folder: PathBuf, env: &Env, is_secret: bool) -> Self {
+    pub fn new(space: &ScratchSpace, env: &Env, is_secret: bool) -> Self {
         Self {
-            folder,
+            folder: space.folder.clone(),
+            reserve: space.reserve,
             env: env.clone(),
             key: is_secret.then(|| SealingKey::generate(env)),
             file: Mutex::new(None),
@@ -47,6 +56,13 @@ impl Spill for Scratch {
         }
         if let Some(key) = &self.key {
             bytes = key.seal(&self.env, &[], &bytes);
+        }
+        let disk = rustix::fs::fstatvfs(&*file)?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < self.reserve.saturating_add(bytes.len() as u64) {
+            return Err(io::Error::new(
+                io::ErrorKind::StorageFull,
+                "the disk is too full for a scratch file",
+            ));
         }
         file.write_all_at(&bytes, *end)?;
         *end += bytes.len() as u64;
@@ -73,8 +89,8 @@ mod tests {
     #[test]
     fn a_secret_is_unreadable_on_disk_and_comes_back_on_both_sides_of_the_plain_part() {
         let folder = tempfile::tempdir().unwrap();
-        let (scratch, rows) =
-            (Scratch::new(folder.path().into(), &Env::simulated(1).0, true), vec![b'x'; 1000]);
+        let space = ScratchSpace { folder: folder.path().into(), reserve: 0 };
+        let (scratch, rows) = (Scratch::new(&space, &Env::simulated(1).0, true), vec![b'x'; 1000]);
         let first = scratch.put(rows.clone()).unwrap();
         let mut stored = [0; 1000];
         if let Some((file, end)) = &mut *scratch.file.lock() {

@@ -10,10 +10,11 @@ use fjall::{
 };
 use parking_lot::RwLock;
 
+use super::row_cache::RowCache;
 use super::{Batch, Engine, unavailable};
 use crate::{KeyRange, PAYLOAD_PREFIX, Result};
 
-const CACHE_BYTES: u64 = 64 << 20;
+const CACHE_BYTES: u64 = 128 << 20;
 const MEMTABLE_BYTES: u64 = 16 << 20;
 /// The journal is replayed at start, so its size bounds the time to restart.
 const JOURNAL_BYTES: u64 = 128 << 20;
@@ -24,6 +25,8 @@ pub struct FjallEngine {
     payloads: Keyspace,
     /// fjall applies a batch row by row, so while one is written readers use the state from before it.
     before_batch: RwLock<Option<Snapshot>>,
+    /// Changes only under the lock above: filled by readers, and cleared of a batch's keys as that is shown.
+    rows: RowCache,
     database: Database,
 }
 
@@ -50,7 +53,7 @@ impl FjallEngine {
         let payloads = database.keyspace("payloads", separated).map_err(unavailable)?;
         // A killed process can leave a batch in the page cache only, and the replay has just made it visible.
         database.persist(PersistMode::SyncAll).map_err(unavailable)?;
-        Ok(Self { index, payloads, before_batch: RwLock::default(), database })
+        Ok(Self { index, payloads, before_batch: RwLock::default(), rows: RowCache::default(), database })
     }
 
     fn keyspace(&self, key: &[u8]) -> &Keyspace {
@@ -60,11 +63,15 @@ impl FjallEngine {
 
 impl Engine for FjallEngine {
     fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        let value = match &*self.before_batch.read() {
+        if let Some(value) = self.rows.get(key) {
+            return Ok(Some(value));
+        }
+        let before_batch = self.before_batch.read();
+        let value = match &*before_batch {
             Some(snapshot) => snapshot.get(self.keyspace(key), key),
             None => self.keyspace(key).get(key),
         };
-        Ok(value.map_err(unavailable)?.map(Bytes::from))
+        Ok(value.map_err(unavailable)?.map(Bytes::from).inspect(|value| self.rows.offer(key, value)))
     }
 
     fn scan(&self, range: &KeyRange, visit: &mut dyn FnMut(Bytes, Bytes) -> bool) -> Result<()> {
@@ -83,16 +90,18 @@ impl Engine for FjallEngine {
 
     fn write_durably(&self, batch: Batch) -> Result<()> {
         let mut writes = self.database.batch().durability(Some(PersistMode::SyncData));
-        for (key, value) in batch {
-            let keyspace = self.keyspace(&key);
+        for (key, value) in &batch {
+            let keyspace = self.keyspace(key);
             match value {
-                Some(value) => writes.insert(keyspace, key, value),
-                None => writes.remove(keyspace, key),
+                Some(value) => writes.insert(keyspace, &**key, value.clone()),
+                None => writes.remove(keyspace, &**key),
             }
         }
         *self.before_batch.write() = Some(self.database.snapshot());
         writes.commit().map_err(unavailable)?;
-        *self.before_batch.write() = None;
+        let mut before_batch = self.before_batch.write();
+        batch.keys().for_each(|key| self.rows.forget(key));
+        *before_batch = None;
         Ok(())
     }
 }

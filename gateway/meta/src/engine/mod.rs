@@ -2,6 +2,7 @@
 
 mod fjall;
 mod memory;
+mod row_cache;
 mod sled;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,7 @@
 //! Writing a body's file. Every call blocks.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,8 +11,8 @@ use super::blocks::Encoder;
 use super::{Bodies, BodyId};
 use crate::DiskFile;
 
-/// Syncing on the way keeps the last sync, which the client waits for in silence, short.
-const SYNC_EVERY_BYTES: usize = 256 << 20;
+/// The drive works while the rest arrives, which keeps the sync that the client waits for short.
+const WRITE_BEHIND_BYTES: u64 = 2 << 20;
 
 /// Removes a file that no commit names, when it is dropped.
 pub struct Unpublished {
@@ -34,7 +35,8 @@ impl Drop for Unpublished {
 pub struct FileSink {
     file: Box<dyn DiskFile>,
     encoder: Encoder,
-    unsynced: usize,
+    /// Appended, and not yet on its way to the drive.
+    waiting: Range<u64>,
     unpublished: Unpublished,
 }
 
@@ -48,15 +50,17 @@ impl FileSink {
             bodies.durable_folders.lock().insert(folder);
         }
         let file = bodies.disk.create(&id.path())?;
-        Ok(Self { file, encoder, unsynced: 0, unpublished: Unpublished { bodies, id, keep: false } })
+        Ok(Self { file, encoder, waiting: 0..0, unpublished: Unpublished { bodies, id, keep: false } })
     }
 
     pub fn append(&mut self, plain: Bytes) -> io::Result<()> {
-        self.unsynced += plain.len();
-        self.file.append(&self.encoder.encode(plain))?;
-        if self.unsynced >= SYNC_EVERY_BYTES {
-            self.unsynced = 0;
-            self.file.sync()?;
+        self.unpublished.bodies.disk.require_room()?;
+        let stored = self.encoder.encode(plain);
+        self.file.append(&stored)?;
+        self.waiting.end += stored.len() as u64;
+        if self.waiting.end - self.waiting.start >= WRITE_BEHIND_BYTES {
+            self.file.write_behind(self.waiting.clone());
+            self.waiting.start = self.waiting.end;
         }
         Ok(())
     }

@@ -16,7 +16,8 @@ use crate::{DataKey, Object, Result, Store, StoreError, keys};
 
 pub type BodyStream = BoxStream<'static, Result<Bytes>>;
 
-const PIECE_BYTES: u64 = 512 << 10;
+/// Small enough to stay in the processor's cache from the read, through the check, to the socket.
+const PIECE_BYTES: u64 = 256 << 10;
 /// Each piece of a cold object may cost a round trip.
 const COLD_PIECE_BYTES: u64 = 2 << 20;
 /// One piece is read while the one before it is sent.
@@ -90,6 +91,13 @@ fn pieces(extent: Extent, piece_bytes: u64) -> impl Iterator<Item = (Body, Range
 
 /// Tries the place where the body was written, and looks it up only on a miss.
 async fn read_piece(bodies: Arc<Bodies>, body: Body, window: Window) -> Result<Bytes> {
+    if body.is_file
+        && let Some(blocks) = read_from_memory(&bodies, body.id, &window)
+    {
+        // Nothing above waits, so a fast reader would otherwise keep its thread from other requests.
+        tokio::task::coop::consume_budget().await;
+        return window.decode(blocks);
+    }
     let window = Arc::new(window);
     if body.is_file {
         let (bodies, window) = (bodies.clone(), window.clone());
@@ -114,6 +122,13 @@ async fn read_inline(bodies: &Bodies, id: BodyId, window: &Window) -> Result<Opt
         found.map(|bytes| entry.value.slice_ref(bytes)).ok_or_else(|| window.damaged("is cut short"))
     };
     Ok(Some(Blocks { bytes: at(&window.blocks)?, crcs: at(&window.crcs)? }))
+}
+
+fn read_from_memory(bodies: &Bodies, id: BodyId, window: &Window) -> Option<Blocks> {
+    let [mut bytes, mut crcs] =
+        [&window.blocks, &window.crcs].map(|at| vec![0; (at.end - at.start) as usize]);
+    let reads = &mut [(window.crcs.start, &mut *crcs), (window.blocks.start, &mut *bytes)];
+    bodies.disk.read_from_memory(&id.path(), reads).then(|| Blocks { bytes: bytes.into(), crcs: crcs.into() })
 }
 
 fn read_file(bodies: &Bodies, id: BodyId, window: &Window) -> Result<Option<Blocks>> {

@@ -149,12 +149,14 @@ impl BodyWriter {
 
     /// Returns once a file and its folder are synced. A small body waits for the commit that names it.
     pub async fn finish(mut self) -> Result<Content> {
-        if self.batch.len() > INLINE_BYTES || matches!(self.progress, Progress::Streaming(..)) {
+        let most_inline = if self.bodies.disk.is_local() { INLINE_BYTES } else { 0 };
+        if self.batch.len() > most_inline || matches!(self.progress, Progress::Streaming(..)) {
             self.hand_over().await?;
         }
         let (hashes, new_body) = match std::mem::replace(&mut self.progress, Progress::Failed) {
             Progress::Buffering(hashes) if self.batch.is_empty() => (hashes, None),
             Progress::Buffering(hashes) => {
+                self.bodies.disk.require_room()?;
                 let (hashes, mut encoder) = (hashes.with(&self.batch), self.encoder());
                 let stored = encoder.encode(self.batch.freeze());
                 let value = [&[record::FORMAT], &*stored, &encoder.crcs].concat();

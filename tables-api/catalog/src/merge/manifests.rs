@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use nunatak_files::{ManifestContent, ManifestEntry, ManifestFile, Status};
-use nunatak_table_metadata::{Snapshot, TableMetadata};
+use nunatak_table_metadata::TableMetadata;
 
 use super::rules::Race;
 use crate::draft::Draft;
@@ -27,6 +27,7 @@ pub struct Appended {
 /// `None` unless the snapshot is exactly its parent's files and some new data files of the current spec.
 pub async fn appended(
     catalog: &Catalog,
+    draft: &Draft,
     table: &TableMetadata,
     race: &Race<'_>,
     list: &StoredFile,
@@ -36,7 +37,7 @@ pub async fn appended(
     const INHERITED: i64 = i64::MAX;
     let (files, home) = (catalog.files(), Location::parse(&table.location)?);
     let inherited = match race.parent {
-        Some(parent) => files.manifests(parent).await?,
+        Some(parent) => draft.lists.manifests(files, parent).await?,
         None => Vec::new(),
     };
     let listed = files.read_list(list).await?;
@@ -161,9 +162,8 @@ pub async fn carry_over(
     catalog: &Catalog,
     table: &TableMetadata,
     files: &mut SnapshotFiles<'_>,
-    head: &Snapshot,
+    mut manifests: Vec<ManifestFile>,
 ) -> Result<Vec<ManifestFile>> {
-    let mut manifests = catalog.files().manifests(head).await?;
     manifests.retain(may_have_live_files);
     let is_below = |manifest: &ManifestFile, limit: i64| {
         let entries = manifest

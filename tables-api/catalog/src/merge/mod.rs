@@ -45,7 +45,8 @@ impl Catalog {
 
         let sent_list = self.files.find(race.sent_list).await?;
         sent_list.require_nameable(&Location::parse(&table.location)?, &*change.rights)?;
-        let Some(appended) = manifests::appended(self, table, &race, &sent_list, &*change.rights).await?
+        let Some(appended) =
+            manifests::appended(self, draft, table, &race, &sent_list, &*change.rights).await?
         else {
             return Ok(None);
         };
@@ -55,24 +56,26 @@ impl Catalog {
         let mut cleanup = change.cleanup.clone();
         cleanup.manifest_lists.push(race.sent_list.into());
 
-        let mut files =
-            SnapshotFiles::new(self, table, race.sent.snapshot_id, race.sent_list, &mut draft.written)
-                .await?;
+        let (snapshot_id, encryption) = (race.sent.snapshot_id, sent_list.encryption());
+        let mut files = SnapshotFiles::encrypted(self, table, snapshot_id, encryption, &mut draft.written);
         let Some(mut listed) = manifests::renumber(&mut files, appended).await? else { return Ok(None) };
         if let Some(head) = race.head {
-            listed.extend(manifests::carry_over(self, table, &mut files, head).await?);
+            let inherited = draft.lists.manifests(&self.files, head).await?;
+            listed.extend(manifests::carry_over(self, table, &mut files, inherited).await?);
         }
         let parent_id = race.head.map(|head| head.snapshot_id);
-        let (list, row_ids) = files.list(parent_id, listed).await?;
+        let sequence_number = files.sequence_number;
+        let (list, row_ids) = files.unwritten_list(parent_id, listed)?;
 
         let invalid = |error: serde_json::Error| CatalogError::Invalid(error.to_string());
         let mut moved = serde_json::to_value(race.sent).map_err(invalid)?;
         parent_id.into_iter().for_each(|id| moved["parent-snapshot-id"] = json!(id));
         moved["timestamp-ms"] = json!(self.env.now().max(race.head.map_or(0, |head| head.timestamp_ms)));
-        moved["manifest-list"] = json!(list);
+        moved["manifest-list"] = json!(list.path);
+        draft.lists.0.push(list);
         moved["summary"] = json!(summary(&race));
         if table.format_version >= 2 {
-            moved["sequence-number"] = json!(files.sequence_number);
+            moved["sequence-number"] = json!(sequence_number);
         }
         if table.format_version >= 3 {
             (moved["first-row-id"], moved["added-rows"]) = (json!(table.next_row_id), json!(row_ids));

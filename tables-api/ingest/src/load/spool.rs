@@ -38,7 +38,7 @@ impl Ingest {
     pub async fn spool(&self, name: &TableName, rights: Arc<dyn FileRights>) -> Result<Spool> {
         let is_secret = self.catalog.store().bucket(&name.bucket).await?.config.encryption.is_some()
             || self.open(name, &rights).await?.is_some_and(|table| table.encryption.is_some());
-        let scratch = Scratch::new(self.maintenance.settings.scratch.clone(), self.catalog.env(), is_secret);
+        let scratch = Scratch::new(&self.maintenance.settings.scratch, self.catalog.env(), is_secret);
         let (blocks, writing, tail, size, digest) = Default::default();
         Ok(Spool { scratch: Arc::new(scratch), blocks, writing, tail, size, digest })
     }

@@ -105,7 +105,7 @@ impl Writing {
         written: &mut Written,
     ) -> Result<()> {
         let (settings, head) = (&self.settings, self.head.as_ref());
-        let scratch = Scratch::new(settings.scratch.clone(), bridge.catalog.env(), self.encryption.is_some());
+        let scratch = Scratch::new(&settings.scratch, bridge.catalog.env(), self.encryption.is_some());
         let sorted = sorted_by(&self.layout, &key.ids(), records, &scratch, settings.sort_bytes)?;
         let mut upsert = Upsert {
             deleted_keys: DeletedKeys::new(
