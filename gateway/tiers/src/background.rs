@@ -1,4 +1,7 @@
 //! The background loops. Each tier has its own, so that one that is down holds up no other.
+//!
+//! In a cluster each loop that works through a stored queue is the duty of one node. Those about what a process
+//! has seen run on all.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -55,22 +58,40 @@ impl Tiers {
     /// Runs until the future is dropped.
     pub async fn run(self: Arc<Self>) {
         let mut loops = JoinSet::new();
-        loops.spawn(self.clone().keep_aging());
-        loops.spawn(self.clone().keep_capacity());
+        loops.spawn(self.clone().duty("aging".into(), Self::keep_aging));
+        loops.spawn(self.clone().duty("capacity".into(), Self::keep_capacity));
         loops.spawn(self.clone().keep_counters());
+        if self.store.duties().is_shared() {
+            loops.spawn(self.clone().keep_storing_reads());
+        }
         for tier in Tier::ALL {
-            loops.spawn(self.clone().keep_moving(tier));
-            loops.spawn(self.clone().keep_clearing(tier));
+            let (moves, deletes) =
+                (format!("moves to {}", tier.name()), format!("deletes on {}", tier.name()));
+            loops.spawn(self.clone().duty(moves, move |tiers| tiers.keep_moving(tier)));
+            loops.spawn(self.clone().duty(deletes, move |tiers| tiers.keep_clearing(tier)));
+            loops.spawn(self.clone().keep_probing(tier));
         }
         while let Some(ended) = loops.join_next().await {
             tracing::error!(?ended, "a background loop of the tiers has stopped");
         }
     }
 
+    async fn duty<F: Future<Output = ()>>(self: Arc<Self>, name: String, job: impl Fn(Arc<Self>) -> F) {
+        let duties = self.store.duties();
+        duties.run(name, move || job(self.clone())).await;
+    }
+
     /// Stores the reads and counts that are only in memory.
     pub async fn flush(&self) -> Result<()> {
         self.store.store_reads().await?;
         self.places.counters.flush(&self.store).await
+    }
+
+    async fn keep_storing_reads(self: Arc<Self>) {
+        loop {
+            let outcome = self.store.store_reads().await.map(|()| false);
+            rest("reads", outcome, TICK).await;
+        }
     }
 
     async fn keep_aging(self: Arc<Self>) {
@@ -108,10 +129,17 @@ impl Tiers {
     }
 
     async fn keep_moving(self: Arc<Self>, tier: Tier) {
-        let mut cursor = Cursor::new();
+        // In a cluster, the last holder of this duty may have been stopped in the middle of a batch.
+        let (mut cursor, is_shared) = (Cursor::new(), self.store.duties().is_shared());
+        let mut has_loose_ends = is_shared;
         loop {
+            if has_loose_ends && let Err(error) = self.store.cancel_moves_into(tier).await {
+                rest("moves", Err(error), TICK).await;
+                continue;
+            }
             let started = self.store.env().now();
             let outcome = self.move_into(tier, cursor.since).await;
+            has_loose_ends = is_shared && outcome.is_err();
             match outcome {
                 Ok(Some(last)) => cursor.since = last - COMMIT_LAG,
                 Ok(None) => cursor.drained_at(started),
@@ -123,15 +151,19 @@ impl Tiers {
 
     async fn keep_clearing(self: Arc<Self>, tier: Tier) {
         loop {
-            if self.places.of(tier).is_down() {
-                let started = Instant::now();
-                if marker::probe(&self.store, self.places.of(tier)).await.is_err() {
-                    sleep(SLOW_TICK.max(started.elapsed())).await;
-                    continue;
-                }
-            }
-            let outcome = self.clear(tier).await;
+            let outcome = if self.places.of(tier).is_down() { Ok(false) } else { self.clear(tier).await };
             rest("deletes", outcome, SLOW_TICK).await;
+        }
+    }
+
+    /// Each process finds out for itself that a tier is back.
+    async fn keep_probing(self: Arc<Self>, tier: Tier) {
+        loop {
+            let started = Instant::now();
+            if self.places.of(tier).is_down() {
+                let _ = marker::probe(&self.store, self.places.of(tier)).await;
+            }
+            sleep(SLOW_TICK.max(started.elapsed())).await;
         }
     }
 }

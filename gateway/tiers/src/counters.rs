@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nunatak_meta::Millis;
-use nunatak_store::{Result, Store, Tier};
+use nunatak_meta::{MetaError, Millis};
+use nunatak_store::{Result, Store, StoreError, Tier};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -85,6 +85,10 @@ impl Counters {
             add(ledger.days.entry(today).or_default(), &tallies);
             ledger.days.retain(|day, _| *day >= oldest);
         };
-        store.edit_note::<Ledger>(LEDGER, &enter).await.map(drop)
+        let outcome = store.edit_note::<Ledger>(LEDGER, &enter).await.map(drop);
+        if matches!(outcome, Err(StoreError::Meta(MetaError::Unavailable(_)))) {
+            add(&mut self.unstored.lock(), &tallies);
+        }
+        outcome
     }
 }

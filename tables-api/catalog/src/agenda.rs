@@ -20,22 +20,29 @@ pub enum Due {
     At(Millis),
 }
 
-/// The stored due times, in memory, so that the runner reads no table that has no work.
+/// The stored due times, in memory, so that the runner reads no table that has no work. In a cluster it may be
+/// behind them.
 pub(crate) struct Agenda(Mutex<HashMap<TableId, Due>>);
+
+async fn stored(pointers: &dyn Meta) -> Result<Vec<(TableId, Due, Version)>> {
+    let mut all = Vec::new();
+    for (key, entry) in pointers.scan_all(&KeyRange::prefix([keys::DUE])).await? {
+        let id = TableId::from_slice(&key[1..]).map_err(|error| MetaError::Damaged(error.to_string()))?;
+        all.push((id, record::decode(&entry.value)?, entry.version));
+    }
+    Ok(all)
+}
 
 impl Agenda {
     pub async fn load(pointers: &dyn Meta) -> Result<Self> {
-        let mut due = HashMap::new();
-        for (key, entry) in pointers.scan_all(&KeyRange::prefix([keys::DUE])).await? {
-            let id = TableId::from_slice(&key[1..]).map_err(|error| MetaError::Damaged(error.to_string()))?;
-            due.insert(id, record::decode(&entry.value)?);
-        }
-        Ok(Self(Mutex::new(due)))
+        Ok(Self(Mutex::new(stored(pointers).await?.into_iter().map(|(id, due, _)| (id, due)).collect())))
     }
 
     pub fn add(&self, id: TableId, due: Due) {
         let merge = |known: &mut Due| match (known, due) {
-            (Due::Changed { last, .. }, Due::Changed { last: later, .. }) => *last = later,
+            (Due::Changed { first, last }, Due::Changed { first: other_first, last: other_last }) => {
+                (*first, *last) = (other_first.min(*first), other_last.max(*last));
+            }
             (known, due) => *known = due,
         };
         self.0.lock().entry(id).and_modify(merge).or_insert(due);
@@ -87,11 +94,43 @@ impl Catalog {
     }
 
     /// Takes off the agenda the tables whose time, by `when`, has come, longest waiting first.
-    pub fn take_due(&self, when: impl Fn(Due) -> Millis) -> Vec<TableId> {
+    pub fn take_due(&self, when: impl Fn(Due) -> Millis) -> Vec<(TableId, Due)> {
         let now = self.env.now();
         let mut due: Vec<_> = self.agenda.0.lock().extract_if(|_, due| when(*due) <= now).collect();
         due.sort_by_key(|(_, due)| when(*due));
-        due.into_iter().map(|(id, _)| id).collect()
+        due
+    }
+
+    /// Adds to the agenda what other nodes have made due. `seen` holds the rows' versions between calls.
+    pub async fn refresh_agenda(&self, seen: &mut HashMap<TableId, Version>) -> Result<()> {
+        let rows = stored(&*self.pointers).await?;
+        let earlier = std::mem::take(seen);
+        for (id, due, version) in rows {
+            if earlier.get(&id) != Some(&version) {
+                self.put_back(id, due);
+            }
+            seen.insert(id, version);
+        }
+        Ok(())
+    }
+
+    /// When a table that was taken as `known` is due, given the commits and visits of other nodes.
+    pub async fn stored_due(&self, id: TableId, known: Due) -> Result<Option<Due>> {
+        let stored = record::load::<Due>(&*self.pointers, &keys::due(id)).await?;
+        Ok(stored.map(|stored| match (known, stored.record) {
+            (Due::At(0), Due::Changed { .. }) => known,
+            (Due::Changed { first, .. }, Due::Changed { last, .. }) => Due::Changed { first, last },
+            (_, stored) => stored,
+        }))
+    }
+
+    pub fn put_back(&self, id: TableId, due: Due) {
+        let is_urgent = matches!(self.agenda.0.lock().get(&id), Some(Due::At(0)));
+        match due {
+            Due::At(time) => self.look_again(id, time),
+            Due::Changed { .. } if is_urgent => {}
+            Due::Changed { .. } => self.agenda.add(id, due),
+        }
     }
 
     /// Read before a run and passed to [`Self::finish_run`], so that a change during the run is not forgotten.

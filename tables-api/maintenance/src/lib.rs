@@ -1,7 +1,7 @@
 //! Background maintenance: one runner takes the tables that commits have made due, one at a time.
 //!
 //! Every step can be repeated after a crash. What is due, and what is to be deleted, is stored with the commit
-//! that caused it.
+//! that caused it. In a cluster each node has a runner, and a lease on each table that it visits.
 
 mod bridge;
 mod cleanup;
@@ -24,6 +24,7 @@ mod replace;
 mod rewrite;
 mod rewriter;
 mod run;
+mod schedule;
 mod spill;
 mod summary;
 mod survey;
@@ -35,8 +36,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nunatak_catalog::{Catalog, Due, Job, JobState, Jobs, Result, Table, TableId};
-use nunatak_meta::{LongTurns, Millis};
+use nunatak_catalog::{Catalog, Job, JobState, Jobs, Result, Table, TableId};
+use nunatak_meta::{Duties, LongTurns, Millis};
 use nunatak_plugins::Plugins;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -64,7 +65,6 @@ use progress::Progress;
 use run::{Run, Trigger};
 
 const TICK: Duration = Duration::from_millis(250);
-const TICKS_BETWEEN_RECEIPT_SWEEPS: u64 = 2400;
 /// A table that is never quiet gets its turn after this many quiet periods.
 const PATIENCE: Millis = 6;
 const CONCURRENT_LOOKS: usize = 2;
@@ -108,6 +108,7 @@ impl Settings {
 
 pub struct Maintenance {
     catalog: Arc<Catalog>,
+    duties: Duties,
     plugins: Arc<Plugins>,
     pub settings: Settings,
     /// The budget: one table at a time, and so the threads and the memory of one rewrite.
@@ -117,13 +118,16 @@ pub struct Maintenance {
     /// Upserts take these, and so does a compaction that has lost to one.
     pub row_turns: LongTurns<TableId>,
     progress: Arc<Progress>,
+    /// The jobs of the other nodes, as they last told.
+    elsewhere: parking_lot::Mutex<Vec<(TableId, Running)>>,
     is_stopping: Arc<AtomicBool>,
 }
 
 impl Maintenance {
     pub fn new(catalog: Arc<Catalog>, settings: Settings, plugins: Arc<Plugins>) -> Self {
-        let (running, row_turns, progress, is_stopping) = Default::default();
+        let (running, row_turns, progress, elsewhere, is_stopping) = Default::default();
         Self {
+            duties: catalog.rows().duties(),
             catalog,
             plugins,
             settings,
@@ -131,40 +135,14 @@ impl Maintenance {
             looking: Semaphore::new(CONCURRENT_LOOKS),
             row_turns,
             progress,
+            elsewhere,
             is_stopping,
-        }
-    }
-
-    /// Runs due work until the future is dropped.
-    pub async fn run(&self) {
-        for tick in 0u64.. {
-            if tick % TICKS_BETWEEN_RECEIPT_SWEEPS == 0
-                && let Err(error) = self.catalog.expire_receipts().await
-            {
-                tracing::error!(%error, "old receipts were not removed");
-            }
-            self.run_due().await;
-            tokio::time::sleep(TICK).await;
-        }
-    }
-
-    pub async fn run_due(&self) {
-        let quiet = self.settings.quiet.as_millis() as Millis;
-        let when = |due| match due {
-            Due::Changed { first, last } => (last + quiet).min(first + PATIENCE * quiet),
-            Due::At(time) => time,
-        };
-        for id in self.catalog.take_due(when) {
-            if let Err(error) = self.visit(id, Trigger::Schedule).await {
-                tracing::error!(table = %id, %error, "maintenance failed and will be tried again");
-                self.catalog.look_again(id, self.catalog.env().now() + RETRY_AFTER);
-            }
         }
     }
 
     /// Runs a table's jobs now, and waits for them.
     pub async fn maintain(&self, id: TableId) -> Result<Jobs> {
-        self.visit(id, Trigger::Request).await
+        self.alone_on(id, Box::pin(self.visit(id, Trigger::Request))).await
     }
 
     /// Says what [`Self::maintain`] would do, and changes nothing.
@@ -176,7 +154,7 @@ impl Maintenance {
     /// Deletes a dropped table's files without waiting for the grace period. Returns whether all of them went.
     pub async fn purge(&self, id: TableId) -> Result<bool> {
         self.catalog.condemn(id).await?;
-        self.visit(id, Trigger::Request).await?;
+        self.maintain(id).await?;
         Ok(self.catalog.dropped(id).await?.is_none())
     }
 
@@ -189,8 +167,9 @@ impl Maintenance {
         self.is_stopping.load(Ordering::Relaxed)
     }
 
+    /// The caller has this node's turn and the table's lease.
     async fn visit(&self, id: TableId, trigger: Trigger) -> Result<Jobs> {
-        let (catalog, _running) = (&*self.catalog, self.running.lock().await);
+        let catalog = &*self.catalog;
         let (seen, mut jobs) = (catalog.due_version(id).await?, catalog.jobs(id).await?);
         let next = match catalog.table_by_id(id).await? {
             None => dropped::run(self, id).await?,

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use nunatak_catalog::{Job, TableId};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Maintenance;
 
 /// Counted in rows to read. A job that reads none has a total of zero.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Running {
     pub job: Job,
     pub done: u64,
@@ -48,7 +48,17 @@ impl Progress {
 }
 
 impl Maintenance {
+    pub fn running_here(&self) -> Option<(TableId, Running)> {
+        *self.progress.0.lock()
+    }
+
+    pub fn set_running_elsewhere(&self, jobs: Vec<(TableId, Running)>) {
+        *self.elsewhere.lock() = jobs;
+    }
+
+    /// On any node.
     pub fn running(&self, table: TableId) -> Option<Running> {
-        self.progress.0.lock().filter(|(id, _)| *id == table).map(|(_, running)| running)
+        let mut jobs = self.running_here().into_iter().chain(self.elsewhere.lock().clone());
+        jobs.find(|(id, _)| *id == table).map(|(_, running)| running)
     }
 }

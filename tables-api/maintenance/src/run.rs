@@ -9,6 +9,7 @@ use nunatak_files::FileError;
 use nunatak_meta::Millis;
 
 use crate::progress::{Progress, Shown};
+use crate::schedule::retry_after;
 use crate::{Maintenance, RETRY_AFTER, Settings, count};
 
 const MAX_PROBLEMS: usize = 10;
@@ -114,7 +115,7 @@ impl<'a> Run<'a> {
         self.has_failed = true;
         self.problems.insert(0, error.to_string());
         self.unlisted_problems += self.problems.drain(self.problems.len().min(MAX_PROBLEMS)..).count();
-        self.again_at(self.now() + RETRY_AFTER);
+        self.again_at(self.now() + retry_after(error));
     }
 
     /// A file that is beyond us is only reported. One that is damaged fails the job.

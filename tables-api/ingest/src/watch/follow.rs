@@ -8,6 +8,7 @@ use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{Millis, Txn};
 use nunatak_store::{Arrivals, StoreError};
 
+use super::relay::Inbox;
 use super::{Authors, Watch};
 use crate::Ingest;
 use crate::import::Run;
@@ -29,13 +30,16 @@ pub struct Follower<A> {
     authors: Arc<A>,
     key: Vec<u8>,
     arrivals: Option<Arc<Arrivals>>,
+    /// The arrivals on other nodes.
+    inbox: Arc<Inbox>,
     list_at: Millis,
     retry_after: Millis,
 }
 
 impl<A: Authors> Follower<A> {
     pub fn new(ingest: Arc<Ingest>, authors: Arc<A>, key: Vec<u8>) -> Self {
-        Self { ingest, authors, key, arrivals: None, list_at: 0, retry_after: 0 }
+        let inbox = ingest.relay.open_inbox(&key);
+        Self { ingest, authors, key, inbox, arrivals: None, list_at: 0, retry_after: 0 }
     }
 
     /// Ends when the rule is gone.
@@ -118,7 +122,7 @@ impl<A: Authors> Follower<A> {
         let (store, env) = (ingest.catalog.store(), ingest.catalog.env());
         // Before the first listing, so that no key falls between the two.
         let arrivals = self.arrivals.get_or_insert_with(|| store.watch_arrivals(&folder.bucket, &folder.key));
-        let (arrived, started) = (arrivals.take(), env.now());
+        let (arrived, started) = (self.inbox.take_with(arrivals.take()), env.now());
         if arrived.as_ref().is_some_and(Vec::is_empty) && started < self.list_at {
             return Ok(false);
         }

@@ -1,6 +1,7 @@
 //! Watches: stored imports that take each new file of a folder.
 
 mod follow;
+mod relay;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,14 +12,18 @@ use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, Txn};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 
 use crate::Ingest;
 use crate::import::{Request, SourceRights};
 use follow::Follower;
+pub use relay::Arrived;
+pub(crate) use relay::Relay;
 
 const MAX_WATCHES: usize = 1000;
 const TICK: Duration = Duration::from_secs(5);
+/// In a cluster, where a watch may be added through another node.
+const SHARED_TICK: Duration = Duration::from_secs(1);
 
 /// Knows the users, which this crate does not.
 pub trait Authors: Send + Sync + 'static {
@@ -51,6 +56,10 @@ pub struct WatchStatus {
 }
 
 type Stored = (Vec<u8>, Versioned<Watch>);
+
+fn lease_on(key: &[u8]) -> String {
+    format!("watch {:032x}", key.last_chunk().map_or(0, |id| u128::from_be_bytes(*id)))
+}
 
 impl Ingest {
     async fn all_watches(&self) -> Result<Vec<Stored>> {
@@ -134,23 +143,41 @@ impl Ingest {
         Ok(sources)
     }
 
-    /// Follows every watch and deletes owned sources, until the future is dropped.
+    /// Follows every watch and deletes owned sources, until the future is dropped. In a cluster, each watch and
+    /// the deleting are duties of one node.
     pub async fn run_imports<A: Authors>(self: Arc<Self>, authors: Arc<A>) {
-        let (mut tasks, mut followed, sweeper) = (JoinSet::new(), HashMap::new(), self.clone());
-        tasks.spawn(async move { sweeper.sweep_sources().await });
+        let (duties, mut tasks) = (self.catalog.rows().duties(), JoinSet::new());
+        let (mut followed, sweeper) = (HashMap::<Vec<u8>, AbortHandle>::new(), self.clone());
+        tasks.spawn(duties.clone().run("owned sources", move || {
+            let sweeper = sweeper.clone();
+            async move { sweeper.sweep_sources().await }
+        }));
         loop {
             while tasks.try_join_next().is_some() {}
-            followed.retain(|_, task: &mut tokio::task::AbortHandle| !task.is_finished());
+            followed.retain(|_, task| !task.is_finished());
             match self.all_watches().await {
                 Ok(watches) => {
+                    if duties.is_shared() {
+                        self.relay.cover(self.catalog.store(), &watches);
+                    }
+                    // A follower ends by itself, between passes. A node that only stands by never learns.
+                    for (key, task) in &followed {
+                        if !duties.prefers(&lease_on(key)) && watches.iter().all(|(other, _)| other != key) {
+                            task.abort();
+                        }
+                    }
                     for (key, _) in watches {
-                        let follower = Follower::new(self.clone(), authors.clone(), key.clone());
-                        followed.entry(key).or_insert_with(|| tasks.spawn(follower.run()));
+                        let (ingest, authors, row, lease) =
+                            (self.clone(), authors.clone(), key.clone(), lease_on(&key));
+                        let follow =
+                            move || Follower::new(ingest.clone(), authors.clone(), row.clone()).run();
+                        followed.entry(key).or_insert_with(|| tasks.spawn(duties.clone().run(lease, follow)));
                     }
                 }
                 Err(error) => tracing::error!(%error, "the watches were not read"),
             }
-            let _ = tokio::time::timeout(TICK, self.imports.watches_changed.notified()).await;
+            let tick = if duties.is_shared() { SHARED_TICK } else { TICK };
+            let _ = tokio::time::timeout(tick, self.imports.watches_changed.notified()).await;
         }
     }
 }
