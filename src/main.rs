@@ -1,6 +1,7 @@
 //! The `nunatak` command: the server, and the client commands that talk to one.
 
 mod client;
+mod cluster_settings;
 mod data_folder;
 mod logging;
 mod server;

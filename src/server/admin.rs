@@ -27,7 +27,7 @@ pub async fn handle(router: &Router, request: Request) -> Result<Response> {
 
 /// These routes change who can do what, so they belong to the root account and have one action.
 async fn administer(call: &Call<'_>, router: &Router, path: &[&str]) -> Result<Value> {
-    let Router { tiers, pulls, plugins, .. } = router;
+    let Router { tiers, plugins, cluster, .. } = router;
     let (directory, store) = (&call.front.directory, call.front.catalog.store());
     call.caller.require(&Access::new("nunatak:Administer", "*", directory.root_account()))?;
     Ok(match (call.parts.method.as_str(), path) {
@@ -53,9 +53,12 @@ async fn administer(call: &Call<'_>, router: &Router, path: &[&str]) -> Result<V
         }
         ("PUT", ["kms", name]) => store.add_kms_key(name).await.map(|()| describe_key(call, name))?,
         ("POST", ["force-delete"]) => force_delete(call).await?,
+        ("GET", ["cluster"]) => {
+            cluster.as_ref().ok_or_else(|| Error::invalid("this server is a single node"))?.status().await?
+        }
         (_, ["plugins", rest @ ..]) => super::plugins::handle(plugins, call, rest).await?,
         (_, ["tiers" | "mounts", ..]) => tiers.handle(call, path).await?,
-        (_, ["pulls", rest @ ..]) => super::pulls::handle(call, pulls, rest).await?,
+        (_, ["pulls", rest @ ..]) => super::pulls::handle(call, router, rest).await?,
         _ => return Err(call.unknown_route()),
     })
 }

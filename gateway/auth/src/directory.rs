@@ -15,17 +15,17 @@ use crate::principal::StoredKey;
 use crate::session::Session;
 use crate::{AuthError, Principal, Result, User};
 
-const ROOT: &str = "root";
+pub(crate) const ROOT: &str = "root";
 const MAX_KEYS_PER_USER: usize = 10;
 const CACHED_IDENTITIES: usize = 4096;
 
 /// Rows by the first byte of their key. All but `USERS` hold a user's name.
 const ACCOUNTS: u8 = b'A';
 const EMAILS: u8 = b'E';
-const ACCESS_KEYS: u8 = b'K';
-const USERS: u8 = b'U';
+pub(crate) const ACCESS_KEYS: u8 = b'K';
+pub(crate) const USERS: u8 = b'U';
 
-fn row(space: u8, name: &str) -> Vec<u8> {
+pub(crate) fn row(space: u8, name: &str) -> Vec<u8> {
     [&[space], name.as_bytes()].concat()
 }
 
@@ -81,7 +81,7 @@ pub struct Directory {
     pub(crate) env: Env,
     pub(crate) key: SealingKey,
     root: Arc<Versioned<User>>,
-    root_keys: KeyPair,
+    pub(crate) root_keys: KeyPair,
     users: ParsedCache<User>,
     pub(crate) sessions: quick_cache::sync::Cache<String, Arc<Session>>,
     /// By the scope and secret that each derives from. It is no credential: the secret is looked up every time.

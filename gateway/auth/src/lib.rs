@@ -4,6 +4,7 @@
 mod access;
 mod directory;
 mod error;
+mod foresight;
 mod payload;
 pub mod policy;
 mod principal;

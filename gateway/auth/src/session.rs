@@ -43,8 +43,8 @@ pub struct SessionTerms {
 pub(crate) struct Session {
     /// The temporary access key. A bearer token has none.
     key: Option<String>,
-    origin_key: String,
-    user: String,
+    pub origin_key: String,
+    pub user: String,
     user_id: String,
     pub terms: SessionTerms,
     #[serde(skip)]

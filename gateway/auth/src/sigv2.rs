@@ -21,7 +21,7 @@ const YOUNG_SUBRESOURCES: &str =
     "attributes encryption legal-hold ownershipControls policyStatus publicAccessBlock retention";
 
 pub struct Signed {
-    access_key: String,
+    pub(crate) access_key: String,
     signature: String,
     /// For a presigned URL, in seconds since the epoch.
     pub(crate) expires: Option<i64>,

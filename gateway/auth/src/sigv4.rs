@@ -63,12 +63,12 @@ fn matches(key: &hmac::Key, text: &str, signature: &str) -> bool {
 }
 
 pub struct Signed {
-    credential: Credential,
+    pub(crate) credential: Credential,
     signed_headers: String,
     signature: String,
     timestamp: String,
     pub(crate) time: Millis,
-    token: Option<String>,
+    pub(crate) token: Option<String>,
     /// In seconds, for a presigned URL.
     pub(crate) lifetime: Option<i64>,
 }

@@ -4,9 +4,11 @@
 //! process. The crate also holds what every layer is handed with it: the clock, randomness and the master
 //! key.
 
+mod duties;
 mod embedded;
 pub mod engine;
 mod env;
+mod foresight;
 pub mod record;
 mod room;
 mod seal;
@@ -16,12 +18,14 @@ mod txn;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use duties::{Duties, Fence, Lease, Peers, SharedTurn};
 pub use embedded::Embedded;
 pub use env::{Clock, Entropy, Env, ManualClock, Millis};
 pub use room::Room;
+pub use foresight::{Foresight, Recollection};
 pub use seal::SealingKey;
 pub use turns::{LongTurns, Retries, Turns};
-pub use txn::{KeyRange, Txn};
+pub use txn::{Check, KeyRange, Txn};
 
 /// Keys that start with this byte hold bulk values, which an engine may keep apart from the index.
 pub const PAYLOAD_PREFIX: u8 = b'~';
@@ -71,6 +75,11 @@ pub trait Meta: Send + Sync + 'static {
     /// Applies every write if every check holds. Serializable, and durable on return; no reader sees a write
     /// before it is durable.
     async fn commit(&self, txn: Txn) -> Result<Version>;
+
+    /// How work is shared with the other processes that use this store. A wrapper must pass it on.
+    fn duties(&self) -> Duties {
+        Duties::default()
+    }
 
     /// Reads a whole range. Only for ranges whose size has a stated limit.
     async fn scan_all(&self, range: &KeyRange) -> Result<Vec<(Bytes, Entry)>> {

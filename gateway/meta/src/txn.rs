@@ -45,7 +45,7 @@ impl KeyRange {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Check {
+pub enum Check {
     Version(Vec<u8>, Option<Version>),
     Exists(Vec<u8>),
     Empty(KeyRange),
@@ -56,6 +56,8 @@ pub(crate) enum Check {
 pub struct Txn {
     pub(crate) checks: Vec<Check>,
     pub(crate) writes: Vec<(Vec<u8>, Option<Bytes>)>,
+    /// With the position of its write.
+    lead: Option<(usize, [u8; 16])>,
 }
 
 impl Txn {
@@ -87,6 +89,25 @@ impl Txn {
     pub fn delete(&mut self, key: impl Into<Vec<u8>>) -> &mut Self {
         self.writes.push((key.into(), None));
         self
+    }
+
+    /// Notes that whoever reads the row just put will next want rows named after `id`. It is only a hint, for
+    /// [`crate::Foresight`], and a transaction keeps one.
+    pub fn lead_to(&mut self, id: Option<[u8; 16]>) -> &mut Self {
+        self.lead = self.writes.len().checked_sub(1).zip(id);
+        self
+    }
+
+    pub fn lead_of(&self, write: usize) -> Option<[u8; 16]> {
+        self.lead.filter(|(position, _)| *position == write).map(|(_, id)| id)
+    }
+
+    pub fn checks(&self) -> &[Check] {
+        &self.checks
+    }
+
+    pub fn writes(&self) -> &[(Vec<u8>, Option<Bytes>)] {
+        &self.writes
     }
 
     pub fn extend(&mut self, other: Self) {

@@ -193,7 +193,7 @@ impl S3Front {
 }
 
 /// The bucket and the key, decoded exactly once. Either may be empty.
-fn address(path: &str, host_bucket: Option<&str>) -> Result<(String, String)> {
+pub(crate) fn address(path: &str, host_bucket: Option<&str>) -> Result<(String, String)> {
     let path = percent_decode_str(path.strip_prefix('/').unwrap_or(path)).decode_utf8();
     let path = path.map_err(|_| Error::new(400, "InvalidURI", "the path is not UTF-8"))?;
     let (bucket, key) = match host_bucket {

@@ -19,6 +19,7 @@ mod documents;
 mod encryption;
 mod error;
 mod filters;
+mod foresight;
 mod front;
 mod get;
 mod lifecycle;

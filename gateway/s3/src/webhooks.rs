@@ -14,6 +14,8 @@ use crate::reply::iso_time;
 
 const BATCH: usize = 100;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Other nodes queue events without a word.
+const POLL: Duration = Duration::from_millis(250);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -27,7 +29,12 @@ pub struct Webhook {
 impl S3Front {
     /// Delivers events until the future is dropped. Returns at once if there is no webhook.
     pub async fn deliver_events(&self) {
-        join_all(self.shared.settings.webhooks.iter().map(|webhook| serve(&self.shared, webhook))).await;
+        let (shared, mut duties) = (&*self.shared, Vec::new());
+        for webhook in &shared.settings.webhooks {
+            let name = format!("webhook {}", webhook.name);
+            duties.push(shared.store.duties().run(name, move || serve(shared, webhook)));
+        }
+        join_all(duties).await;
     }
 }
 
@@ -46,7 +53,10 @@ async fn serve(shared: &Shared, webhook: &Webhook) {
     loop {
         queued.mark_unchanged();
         match deliver_batch(shared, &client, webhook).await {
-            Ok(0) if queued.changed().await.is_err() => return,
+            Ok(0) => {
+                pause = FIRST_PAUSE;
+                let _ = tokio::time::timeout(POLL, queued.changed()).await;
+            }
             Ok(_) => pause = FIRST_PAUSE,
             Err(error) => {
                 tracing::warn!(webhook.name, %error, ?pause, "an event was not delivered and will be sent again");

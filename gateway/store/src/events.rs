@@ -123,7 +123,12 @@ impl Change<'_> {
                     .then(|| summary.version_id().to_string()),
                 origin: origin.clone(),
             };
-            let row = [keys::events(rule.target()), self.store.bodies.next_id().to_bytes().into()].concat();
+            let mut row = keys::events(rule.target());
+            // Ids follow the order of time only within one run.
+            if self.store.duties().is_shared() {
+                row.extend(((event.time as u64) << 20).to_be_bytes());
+            }
+            row.extend(self.store.bodies.next_id().to_bytes());
             self.txn.put(row, record::encode(&event));
             self.queues_events = true;
         }

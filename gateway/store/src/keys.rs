@@ -21,7 +21,7 @@ const NOTES: u8 = b'n';
 const OBJECTS: u8 = b'o';
 const PARTS: u8 = b'p';
 pub const RESCANS: u8 = b'q';
-const REFERENCES: u8 = b'r';
+pub const REFERENCES: u8 = b'r';
 pub const RUNS: u8 = b's';
 const UPLOADS: u8 = b'u';
 /// Bodies that have moved, and still have a copy where they were written.

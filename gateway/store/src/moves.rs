@@ -153,6 +153,17 @@ impl Store {
         }
     }
 
+    /// For the one node that moves into `tier`, between its batches. The moves are still queued.
+    pub async fn cancel_moves_into(&self, tier: Tier) -> Result<()> {
+        for (_, entry) in self.meta.scan_all(&KeyRange::prefix([keys::INTENTS])).await? {
+            let intent: Unneeded = RowReader::new(&entry.value)?.item()?;
+            if intent.placement.tier == tier {
+                self.cancel(intent).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives up the copy, unless the switch has happened after all.
     pub async fn abandon(&self, moving: &Move) -> Result<()> {
         self.cancel(Unneeded { body: moving.body.id, placement: moving.target }).await

@@ -200,7 +200,10 @@ impl<'a> Stack<'a> {
         }
         change.txn.expect(&*self.row, self.read_at);
         match self.head {
-            Some(head) => change.txn.put(self.row, head.row().with(&self.state).finish()),
+            Some(head) => {
+                let body = head.detail.extents.first().map(|extent| extent.body.id.to_bytes());
+                change.txn.put(self.row, head.row().with(&self.state).finish()).lead_to(body)
+            }
             None => change.txn.delete(self.row),
         };
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use nunatak_meta::{MetaError, Txn};
+use nunatak_meta::{MetaError, SharedTurn, Txn};
 use nunatak_store::Algorithm;
 use nunatak_table_metadata::{Requirement, Update};
 use parking_lot::Mutex;
@@ -56,10 +56,11 @@ impl Queues {
     }
 }
 
-/// While this is held, no other commit of this process moves the table.
+/// While this is held, no other commit of this process moves the table, and other nodes hold theirs back.
 pub struct Turn<'a> {
     catalog: &'a Catalog,
     table: &'a Table,
+    _shared: Option<SharedTurn>,
     _guard: MutexGuard<'a, ()>,
 }
 
@@ -141,7 +142,8 @@ pub struct Swap<'a> {
 
 impl Catalog {
     pub async fn turn<'a>(&'a self, table: &'a Table) -> Turn<'a> {
-        Turn { catalog: self, table, _guard: self.table_turns.take(table.id).await }
+        let (_guard, duties) = (self.table_turns.take(table.id).await, self.pointers.duties());
+        Turn { catalog: self, table, _shared: duties.turn(table.id.as_bytes()).await, _guard }
     }
 
     /// Commits to one table, together with whatever else waits for it. The future should run to its end: if it is

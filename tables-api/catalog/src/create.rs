@@ -89,7 +89,10 @@ impl Catalog {
         match self.create_table(name, Origin::Metadata(Box::new(metadata)), &|_| {}, rights).await {
             Err(exists @ CatalogError::Exists(_)) => {
                 // It may be the same request, sent twice.
-                let Ok(table) = self.table(name).await else { return Err(exists) };
+                let table = match self.table(name).await {
+                    Err(CatalogError::NoSuchTable(_)) => return Err(exists),
+                    table => table?,
+                };
                 let loaded = self.load(table).await?;
                 if is_replay(&loaded.metadata, &updates) { Ok(loaded) } else { Err(exists) }
             }

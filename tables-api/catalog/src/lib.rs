@@ -37,7 +37,7 @@ use nunatak_meta::{Env, Meta, Turns, Txn};
 use nunatak_store::{LiveFiles, Store};
 pub use nunatak_table_metadata as metadata;
 
-pub use activity::{Activity, BranchWrite, Signs, Upload};
+pub use activity::{Activity, BranchWrite, Sighting, Signs, Upload};
 pub use agenda::{Cleanup, Due, QueuedCleanup};
 pub use buckets::{Page, TableBucket};
 pub use commit::{Change, Swap, Turn};
@@ -95,6 +95,7 @@ impl Catalog {
     pub async fn open(pointers: Arc<dyn Meta>, store: Arc<Store>, settings: Settings) -> Result<Arc<Self>> {
         let catalog = Arc::new(Self {
             agenda: Arc::new(agenda::Agenda::load(&*pointers).await?),
+            activity: Arc::new(Activity::new(store.env(), pointers.duties().is_shared())),
             pointers,
             files: Arc::new(Files::new(store.clone())),
             env: store.env().clone(),
@@ -105,7 +106,6 @@ impl Catalog {
             retry_turns: Arc::default(),
             queues: Arc::default(),
             reach: Arc::default(),
-            activity: Arc::default(),
             receipt: None,
             riders: Txn::new(),
         });

@@ -42,6 +42,12 @@ impl Catalog {
         tags: Properties,
     ) -> Result<()> {
         validate_namespace(levels)?;
+        // With a table's name, they must fit an entry of PostgreSQL's index.
+        if levels.iter().map(String::len).sum::<usize>() > 2048 && self.pointers.duties().is_shared() {
+            return Err(CatalogError::Invalid(
+                "in a cluster, a namespace's levels have 2048 bytes in all".into(),
+            ));
+        }
         let mut retries = self.retry_turns.retries(&*self.pointers, bucket);
         loop {
             let mut txn = self.txn();

@@ -28,6 +28,12 @@ impl Receipt {
     }
 }
 
+impl std::fmt::Display for Receipt {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
 impl Catalog {
     /// The same catalog, except that a change made through it stores `receipt`.
     pub fn with_receipt(&self, receipt: Receipt) -> Self {

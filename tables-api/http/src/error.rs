@@ -103,9 +103,8 @@ impl Error {
             kind if kind.is_missing() => (404, "NotFoundException"),
             Kind::Exists | Kind::NotEmpty | Kind::Conflict => (409, "ConflictException"),
             Kind::NotImplemented => (501, "NotImplemented"),
-            Kind::Unavailable | Kind::Internal | Kind::CommitStateUnknown => {
-                (500, "InternalServerErrorException")
-            }
+            Kind::Unavailable => (503, "ServiceUnavailableException"),
+            Kind::Internal | Kind::CommitStateUnknown => (500, "InternalServerErrorException"),
             _ => (400, "BadRequestException"),
         };
         let mut response = json_response(status, &json!({ "message": self.message }));

@@ -10,6 +10,7 @@ use nunatak_catalog::metadata::TableMetadata;
 use nunatak_catalog::{Catalog, CatalogError, Result};
 use nunatak_files::FileError;
 use nunatak_files::rows::{Positions, RangeSource, Selection, SourceFile};
+use nunatak_meta::Fence;
 use nunatak_scan::Predicate;
 use nunatak_store::{Object, StoreError};
 use tokio::runtime::Handle;
@@ -22,6 +23,7 @@ pub struct Bridge {
     pub catalog: Arc<Catalog>,
     pub table: Arc<TableMetadata>,
     runtime: Handle,
+    fence: Fence,
     threads: usize,
     is_stopping: Arc<AtomicBool>,
 }
@@ -32,6 +34,7 @@ impl Bridge {
             catalog: maintenance.catalog.clone(),
             table: table.clone(),
             runtime: Handle::current(),
+            fence: Fence::current(),
             threads: maintenance.settings.threads,
             is_stopping: maintenance.is_stopping.clone(),
         }
@@ -58,7 +61,7 @@ impl Bridge {
         if self.is_stopping.load(Ordering::Relaxed) {
             return Err(io::Error::other("the server is stopping"));
         }
-        self.runtime.block_on(step).map_err(|error| io::Error::other(error.into()))
+        self.runtime.block_on(self.fence.clone().around(step)).map_err(|error| io::Error::other(error.into()))
     }
 
     pub fn source(&self, object: Object) -> Arc<dyn RangeSource> {

@@ -10,6 +10,7 @@ mod plan;
 mod reads;
 mod restore;
 pub mod rules;
+mod shared;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -87,6 +88,7 @@ pub(crate) struct Activity {
     hot_bound: AtomicU64,
     /// Up to this bound, the last walk for the capacity still stands.
     hot_settled: AtomicU64,
+    untold_hot_bytes: AtomicU64,
     examined: AtomicU64,
     examining_micros: AtomicU64,
 }
@@ -98,6 +100,7 @@ impl Default for Activity {
             read_count: AtomicU64::new(0),
             hot_bound: AtomicU64::new(u64::MAX / 2),
             hot_settled: AtomicU64::new(0),
+            untold_hot_bytes: AtomicU64::new(0),
             examined: AtomicU64::new(0),
             examining_micros: AtomicU64::new(0),
         }
@@ -107,6 +110,7 @@ impl Default for Activity {
 impl Activity {
     pub fn add_hot_bytes(&self, bytes: u64) {
         self.hot_bound.fetch_add(bytes, Ordering::Relaxed);
+        self.untold_hot_bytes.fetch_add(bytes, Ordering::Relaxed);
     }
 }
 

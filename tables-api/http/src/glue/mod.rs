@@ -19,9 +19,13 @@ const MAX_PAGE: usize = 100;
 
 impl TablesFront {
     pub async fn handle_glue(&self, request: Request) -> Response {
+        let target = request.parts.headers.get("x-amz-target");
+        let commits =
+            target.is_some_and(|target| target == "AWSGlue.UpdateTable" || target == "AWSGlue.CreateTable");
         let mut response = match async { route(&self.authenticate(request).await?).await }.await {
             Ok(reply) => json_response(200, &without_nulls(reply)),
             Err(error) => {
+                let error = if commits { error.during_commit() } else { error };
                 let (status, code) = code_of(&error);
                 json_response(status, &json!({ "__type": code, "Message": error.message }))
             }
@@ -38,7 +42,8 @@ fn code_of(error: &Error) -> (u16, &'static str) {
         Kind::Exists => (400, "AlreadyExistsException"),
         Kind::Conflict => (400, "ConcurrentModificationException"),
         Kind::NotImplemented => (501, "NotImplemented"),
-        Kind::Unavailable | Kind::Internal | Kind::CommitStateUnknown => (500, "InternalServiceException"),
+        Kind::Unavailable => (503, "ServiceUnavailableException"),
+        Kind::Internal | Kind::CommitStateUnknown => (500, "InternalServiceException"),
         kind if kind.is_missing() => (400, "EntityNotFoundException"),
         _ => (400, "InvalidInputException"),
     }

@@ -139,7 +139,10 @@ pub async fn create(input: &Input<'_>) -> Result<Value> {
         .create_table(&name, Origin::File(wanted.metadata_location.into()), &note, &*call.rights)
         .await;
     if let Err(CatalogError::Exists(_)) = created
-        && let Ok(table) = catalog.table(&name).await
+        && let Some(table) = match catalog.table(&name).await {
+            Err(CatalogError::NoSuchTable(_)) => None,
+            table => Some(table?),
+        }
         && table.metadata_location.is_some()
         && catalog.load(table).await?.side_files().any(|path| path == wanted.metadata_location)
     {

@@ -118,7 +118,10 @@ impl Authors for TablesFront {
         let verdict = match self.catalog.table(name).await {
             Ok(table) => self.require(&caller, WRITE_TABLE, Subject::named(&bucket, name, Some(&table))),
             Err(CatalogError::NoSuchTable(_)) => {
-                let has_namespace = self.catalog.namespace(&name.bucket, &name.namespace).await.is_ok();
+                let has_namespace = match self.catalog.namespace(&name.bucket, &name.namespace).await {
+                    Err(error @ CatalogError::Store(_)) => return Err(error),
+                    found => found.is_ok(),
+                };
                 let actions: &[&str] =
                     if has_namespace { &["CreateTable"] } else { &["CreateTable", "CreateNamespace"] };
                 let namespace = Subject { namespace: Some(&name.namespace), ..Subject::bucket(&bucket) };

@@ -62,13 +62,19 @@ async fn route_once(mut call: Call<'_>) -> Result<Response> {
     let Some(key) = call.header("idempotency-key").filter(|_| !call.parts.method.is_safe()) else {
         return route(&call).await;
     };
-    let (catalog, uri, body) =
-        (&call.front.catalog, call.parts.uri.to_string(), String::from_utf8_lossy(&call.body));
+    let (front, uri) = (call.front, call.parts.uri.to_string());
+    let (catalog, body) = (&front.catalog, String::from_utf8_lossy(&call.body));
     let receipt = Receipt::of(&[&call.principal.user().id, key, call.parts.method.as_str(), &uri, &body]);
+    drop(body);
     let _turn = catalog.receipt_turn(receipt).await;
-    call.is_replay = catalog.has_receipt(receipt).await?;
-    call.with_receipt = Some(catalog.with_receipt(receipt));
-    route(&call).await
+    let answer = Box::pin(async move {
+        call.is_replay = catalog.has_receipt(receipt).await?;
+        call.with_receipt = Some(catalog.with_receipt(receipt));
+        route(&call).await
+    });
+    // The resend may have reached another node.
+    let duties = catalog.rows().duties();
+    duties.exclusively(&format!("request {receipt}"), answer).await.map_err(CatalogError::from)?
 }
 
 async fn route(call: &Call<'_>) -> Result<Response> {
@@ -194,9 +200,10 @@ pub(crate) async fn warehouse(call: &Call<'_>, text: &str) -> Result<TableBucket
                 )
                 .await
             {
-                Err(exists @ CatalogError::Exists(_)) => {
-                    Ok(catalog.bucket(name).await.map_err(|_| exists)?.record)
-                }
+                Err(exists @ CatalogError::Exists(_)) => match catalog.bucket(name).await {
+                    Err(CatalogError::NoSuchBucket(_)) => Err(exists.into()),
+                    found => Ok(found?.record),
+                },
                 created => Ok(created?),
             }
         }

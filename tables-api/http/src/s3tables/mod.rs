@@ -18,9 +18,10 @@ const MAX_PAGE: usize = 1000;
 
 impl TablesFront {
     pub async fn handle_s3tables(&self, request: Request) -> Response {
-        async { route(&self.authenticate(request).await?).await }
-            .await
-            .unwrap_or_else(|error| error.to_s3tables())
+        let commits =
+            request.parts.method == "PUT" && request.parts.uri.path().ends_with("/metadata-location");
+        let outcome = async { route(&self.authenticate(request).await?).await }.await;
+        outcome.unwrap_or_else(|error| if commits { error.during_commit() } else { error }.to_s3tables())
     }
 }
 

@@ -173,9 +173,9 @@ impl Ingest {
         }
     }
 
-    /// Of the import or retry that this process last began for the table, while it runs.
-    pub fn import_progress(&self, name: &TableName) -> Option<Arc<Progress>> {
-        self.imports.running.lock().get(&name.to_string())?.upgrade()
+    pub(crate) fn imports_here(&self) -> Vec<(String, Arc<Progress>)> {
+        let running = self.imports.running.lock();
+        running.iter().filter_map(|(name, progress)| Some((name.clone(), progress.upgrade()?))).collect()
     }
 
     /// The folders in which a table has taken files in place.

@@ -87,7 +87,7 @@ impl Summary {
 }
 
 /// Counts of files.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, serde::Deserialize)]
 pub struct Progress {
     pub(super) found: AtomicU64,
     pub(super) done: AtomicU64,

@@ -9,9 +9,9 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use nunatak_catalog::{CatalogError, Result, TableName};
 use nunatak_files::rows::RangeSource;
-use nunatak_meta::{LongTurns, MetaError};
+use nunatak_meta::{Fence, LongTurns, MetaError};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::attempt::Outcome;
@@ -27,6 +27,8 @@ const CONCURRENT_GROUPS: usize = 8;
 struct Waiting {
     load: Load,
     job: Job,
+    /// It holds for the load, whichever task serves it.
+    fence: Fence,
     /// `None` says that it is too large for a group, once expanded.
     reply: oneshot::Sender<Option<Result<LoadSummary>>>,
 }
@@ -54,7 +56,11 @@ impl Loads {
     fn take_group(&self, table: &str) -> Vec<Waiting> {
         let mut waiting = self.waiting.lock();
         let Some(queue) = waiting.get_mut(table) else { return Vec::new() };
-        let can_join = |other: &&Waiting| other.load == queue[0].load && !other.job.riders.has_writes();
+        let can_join = |other: &&Waiting| {
+            other.load == queue[0].load
+                && !other.job.riders.has_writes()
+                && other.fence.token() == queue[0].fence.token()
+        };
         let alike = queue.iter().take(MAX_GROUP).take_while(can_join).count();
         let group = queue.drain(..alike.max(1)).collect();
         if queue.is_empty() {
@@ -64,7 +70,7 @@ impl Loads {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LoadProgress {
     pub bytes: u64,
     /// How far into the input the present pass is.
@@ -92,17 +98,13 @@ fn unknown(cause: impl ToString) -> CatalogError {
 }
 
 impl Ingest {
-    /// The large loads that have been received for a table and are not yet committed.
-    pub fn running_loads(&self, table: &TableName) -> Vec<LoadProgress> {
-        let running = self.loads.running.lock();
-        let inputs =
-            running.iter().filter(|(name, _)| name == table).filter_map(|(_, input)| input.upgrade());
-        inputs
-            .map(|input| LoadProgress {
-                bytes: input.size(),
-                bytes_read: input.position.load(Ordering::Relaxed),
-            })
-            .collect()
+    pub(crate) fn loads_here(&self) -> Vec<(TableName, LoadProgress)> {
+        let describe = |(table, input): &(TableName, Weak<Counted>)| {
+            let input = input.upgrade()?;
+            let bytes_read = input.position.load(Ordering::Relaxed);
+            Some((table.clone(), LoadProgress { bytes: input.size(), bytes_read }))
+        };
+        self.loads.running.lock().iter().filter_map(describe).collect()
     }
 
     /// The future should run to its end: it may be committing for others.
@@ -129,7 +131,12 @@ impl Ingest {
 
     async fn run_in_group(&self, load: Load, job: Job) -> Option<Result<LoadSummary>> {
         let ((reply, mut outcome), table) = (oneshot::channel(), load.table.to_string());
-        self.loads.waiting.lock().entry(table.clone()).or_default().push_back(Waiting { load, job, reply });
+        self.loads.waiting.lock().entry(table.clone()).or_default().push_back(Waiting {
+            load,
+            job,
+            fence: Fence::current(),
+            reply,
+        });
         loop {
             tokio::select! {
                 biased;
@@ -149,7 +156,7 @@ impl Ingest {
         while let Some(mut group) = groups.pop() {
             let Some(load) = group.first().map(|first| first.load.clone()) else { continue };
             let jobs: Vec<_> = group.iter().map(|waiting| waiting.job.clone()).collect();
-            match self.load_all(&load, &jobs, true).await {
+            match group[0].fence.clone().around(Box::pin(self.load_all(&load, &jobs, true))).await {
                 Ok(outcomes) => {
                     groups.push(group.split_off(outcomes.len()));
                     for (waiting, outcome) in group.into_iter().zip(outcomes) {

@@ -38,7 +38,11 @@ pub struct Erasure {
 
 impl Maintenance {
     pub async fn erase(&self, table: &Table, condition: &str, is_dry_run: bool) -> Result<Erasure> {
-        let _running = if is_dry_run { None } else { Some(self.running.lock().await) };
+        let work = Box::pin(self.erase_now(table, condition, is_dry_run));
+        if is_dry_run { work.await } else { self.alone_on(table.id, work).await }
+    }
+
+    async fn erase_now(&self, table: &Table, condition: &str, is_dry_run: bool) -> Result<Erasure> {
         let _looking = if is_dry_run { Some(self.looking.acquire().await) } else { None };
         let mut jobs = self.catalog.jobs(table.id).await?;
         let trigger = if is_dry_run { Trigger::DryRun } else { Trigger::Request };
