@@ -1,2 +1,3 @@
 mod layers;
 mod object_store_suite;
+mod simulation;
