@@ -82,6 +82,9 @@ impl Store {
     }
 
     async fn sweep_folder(&self, run: u64, folder: PathBuf) -> Result<()> {
+        // A killed run may have removed a file without a sync, and a power cut would bring it back unswept.
+        let (disk, path) = (self.bodies.disk.clone(), folder.clone());
+        unless_missing(spawn_blocking(move || disk.sync_folder(&path)).await?)?;
         let mut txn = Txn::new();
         for name in self.names_in(folder).await? {
             let Ok(number) = u64::from_str_radix(&name, 16) else { continue };

@@ -71,9 +71,12 @@ impl Place {
         Name::parse(format!("{}/{rest}", self.root)).map_err(crate::address::invalid)
     }
 
+    fn folder_of(placement: Placement) -> String {
+        format!("{:02x}", placement.name() & 0xff)
+    }
+
     fn segment_path(placement: Placement, segment: Segment) -> String {
-        let name = placement.name();
-        format!("{:02x}/{name:032x}.{}", name & 0xff, segment.number)
+        format!("{}/{:032x}.{}", Self::folder_of(placement), placement.name(), segment.number)
     }
 
     pub fn is_down(&self) -> bool {
@@ -182,7 +185,16 @@ impl Place {
                 Err(error) => return Err(self.mark_down(&error)),
             }
         }
-        Ok(())
+        if self.backend.folder.is_none() {
+            return Ok(());
+        }
+        // object_store syncs no delete, and a copy that a power cut brought back would have no row.
+        let folder = format!("/{}", self.name(&Self::folder_of(placement))?);
+        match spawn_blocking(move || std::fs::File::open(folder).and_then(|folder| folder.sync_all())).await?
+        {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(self.mark_down(&error)),
+            _ => Ok(()),
+        }
     }
 }
 

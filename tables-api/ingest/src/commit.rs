@@ -147,7 +147,11 @@ impl Ingest {
         next.updates.extend(updates);
         let change = Change::new(requirements, next.updates, target.rights.clone());
         turn.commit_with(&change, edit.riders.clone()).await?;
-        turn.load().await
+        match turn.load().await {
+            // The commit stands if a drop follows it. A refusal would discard files that an undrop needs.
+            Err(CatalogError::NoSuchTable(_)) => Ok(head),
+            loaded => loaded,
+        }
     }
 
     /// Writes the manifests, and gives the updates that add the snapshot: none if no file changes.
