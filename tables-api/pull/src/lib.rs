@@ -24,6 +24,13 @@ use tokio::task::AbortHandle;
 pub use report::{Report, Status, TableReport};
 pub use request::Request;
 
+/// What replication needs to copy a table in the other direction.
+pub mod copying {
+    pub use crate::copy::{Copier, Ends, require_relocatable, require_size};
+    pub use crate::error::{PullError, Result, failed, quoted, root_cause};
+    pub use crate::paths::Paths;
+}
+
 use error::Result;
 use report::Progress;
 use source::{Listed, Source};

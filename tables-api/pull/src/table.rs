@@ -8,7 +8,7 @@ use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{MetaError, Txn};
 use serde::{Deserialize, Serialize};
 
-use crate::copy::{Copier, Destination};
+use crate::copy::{Copier, Destination, Inbound, require_relocatable};
 use crate::error::{PullError, Result, failed};
 use crate::paths::Paths;
 use crate::report::{Progress, Status};
@@ -70,9 +70,7 @@ impl TablePull<'_> {
     }
 
     async fn copy(&self, source: &TableMetadata, files: &SourceFiles<'_>) -> Result<Status> {
-        if !source.encryption_keys.is_empty() || source.properties.contains_key("encryption.key-id") {
-            return Err(failed("the table uses Iceberg's encryption, so its paths cannot be rewritten"));
-        }
+        require_relocatable(source)?;
         source.validate().map_err(failed)?;
         let stored = record::load::<Link>(self.catalog.rows(), &self.link_key()).await?;
         let (link, held) = match self.catalog.holder_of_name(self.name).await? {
@@ -109,7 +107,8 @@ impl TablePull<'_> {
 
         let encryption = held.as_ref().and_then(|held| held.table.encryption.clone());
         let here = Destination::new(self.catalog, encryption, self.progress, dry_run);
-        Copier::new(files, &here, &link.paths).copy(source, &next, before).await?;
+        let ends = Inbound { source: files, here: &here };
+        Copier::new(&ends, &link.paths).copy(source, &next, before).await?;
         if !dry_run {
             self.land(link, held.as_ref(), &next, &here).await?;
         }

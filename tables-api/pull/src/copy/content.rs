@@ -11,9 +11,8 @@ use nunatak_files::rows::{
 use nunatak_files::{DELETED_PATH_ID, DELETED_POSITION_ID, DataFile, FileContent, FileError, Metrics};
 
 use super::Copier;
-use crate::error::{Result, decoding, failed};
+use crate::error::{Result, decoding};
 use crate::paths::Paths;
-use crate::source::Download;
 
 const FILES_AT_ONCE: usize = 16;
 /// What the position deletes and vectors that are being rewritten may hold together.
@@ -27,13 +26,16 @@ pub struct Content {
     pub local: String,
     /// As the source describes it.
     pub file: DataFile,
+    /// Its size, if the table states one.
+    pub stated: Option<i64>,
 }
 
 impl Content {
     pub fn of(file: &DataFile, paths: &Paths) -> Self {
         let DataFile { content, record_count, size, .. } = *file;
         let (local, path, format) = (paths.of_file(file), file.path.clone(), file.format.clone());
-        Self { local, file: DataFile { content, path, format, record_count, size, ..DataFile::default() } }
+        let file = DataFile { content, path, format, record_count, size, ..DataFile::default() };
+        Self { local, file, stated: Some(size) }
     }
 }
 
@@ -77,40 +79,28 @@ impl Copier<'_> {
     pub(super) async fn copy_contents(&self, mut contents: Vec<Content>) -> Result<()> {
         contents.sort_unstable_by(|one, other| one.local.cmp(&other.local));
         contents.dedup_by(|one, other| one.local == other.local);
+        let locals: Vec<String> = contents.iter().map(|content| content.local.clone()).collect();
+        self.ends.look_ahead(locals).await?;
         let copies = stream::iter(contents).map(|content| self.copy_content(content));
         copies.buffer_unordered(FILES_AT_ONCE).try_collect().await
     }
 
-    async fn copy_content(&self, Content { local, file }: Content) -> Result<()> {
-        let (path, stated) = (file.path.clone(), file.size);
-        let is_rewritten = file.content == FileContent::PositionDeletes;
-        match self.here.size_of(&local).await? {
-            Some(size) if is_rewritten || size == stated => return Ok(()),
-            Some(size) => {
-                return Err(failed(format!(
-                    "{path} was copied with {size} bytes, and is now listed with {stated}"
-                )));
-            }
-            None if self.here.only_counts(&local, stated.max(0) as u64) => return Ok(()),
-            None => {}
+    async fn copy_content(&self, Content { local, file, stated }: Content) -> Result<()> {
+        let path = file.path.clone();
+        if file.content != FileContent::PositionDeletes {
+            return self.ends.carry(&path, &local, stated).await;
         }
-        if !is_rewritten {
-            return self.here.stream(&local, self.open(&path, stated).await?).await;
+        if self.ends.size_of(&local).await?.is_some()
+            || self.ends.only_counts(&local, file.size.max(0) as u64)
+        {
+            return Ok(());
         }
-        let mib = (stated >> 20).clamp(1, i64::from(REWRITE_MIB)) as u32;
+        let mib = (file.size >> 20).clamp(1, i64::from(REWRITE_MIB)) as u32;
         let _memory = self.rewrites.acquire_many(mib).await;
-        let (bytes, paths) = (self.open(&path, stated).await?.whole().await?, self.paths.clone());
+        let (bytes, paths) = (self.ends.read_original(&path, stated).await?, self.paths.clone());
         let fetched = bytes.len() as u64;
         let written = decoding(&path, move || rewrite_deletes(&file, bytes, &paths)).await?;
-        self.here.write(&local, &written, fetched).await.map(drop)
-    }
-
-    async fn open(&self, path: &str, stated: i64) -> Result<Download<'_>> {
-        let download = self.source.open(path).await?;
-        if u64::try_from(stated) != Ok(download.size) {
-            return Err(failed(format!("{path} has {} bytes, and is listed with {stated}", download.size)));
-        }
-        Ok(download)
+        self.ends.write(&local, written, fetched).await.map(drop)
     }
 
     /// Makes an entry describe the copy of its file.
@@ -120,8 +110,8 @@ impl Copier<'_> {
             return Ok(());
         }
         let target = delete_target(file).map(|target| self.paths.of_data(&target));
-        // The file of a deleted entry need not be here.
-        let size = self.here.size_of(&file.path).await?;
+        // The file of a deleted entry need not have been copied.
+        let size = self.ends.size_of(&file.path).await?;
         file.size = size.unwrap_or(file.size);
         file.referenced_data_file = file.referenced_data_file.as_deref().map(|path| self.paths.of_data(path));
         let range = match target {
@@ -145,7 +135,7 @@ impl Copier<'_> {
             return Ok(range);
         }
         let _memory = self.rewrites.acquire_many(REWRITE_MIB / 4).await;
-        let bytes = self.here.read(local).await?;
+        let bytes = self.ends.read_copy(local).await?;
         let range = decoding(local, move || read_range(bytes)).await?;
         self.ranges.lock().insert(local.into(), range.clone());
         Ok(range)

@@ -12,7 +12,7 @@ use crate::report::Progress;
 use crate::source::Download;
 
 pub struct Destination<'a> {
-    pub catalog: &'a Catalog,
+    catalog: &'a Catalog,
     /// `None` is the bucket's default.
     encryption: Option<KeySource>,
     progress: &'a Progress,

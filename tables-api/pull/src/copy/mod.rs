@@ -2,12 +2,13 @@
 
 mod content;
 mod destination;
+mod ends;
 
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use nunatak_catalog::metadata::{Snapshot, TableMetadata};
+use nunatak_catalog::metadata::{DELETED_KEYS, Snapshot, TableMetadata};
 use nunatak_files::{
     DataFile, ManifestEntry, ManifestFile, read_manifest, read_manifest_list, relocate_manifest,
     relocate_manifest_list,
@@ -16,10 +17,10 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub use destination::Destination;
+pub use ends::{Ends, Inbound, require_size};
 
 use crate::error::{Result, decoding, failed};
 use crate::paths::Paths;
-use crate::source::SourceFiles;
 use content::{Content, PathRange};
 
 const SNAPSHOTS_AT_ONCE: usize = 16;
@@ -28,12 +29,11 @@ const MANIFESTS_AT_ONCE: usize = 32;
 const MANIFEST_BYTES_AT_ONCE: i64 = 8 << 20;
 
 pub struct Copier<'a> {
-    source: &'a SourceFiles<'a>,
-    here: &'a Destination<'a>,
+    ends: &'a dyn Ends,
     paths: &'a Paths,
-    /// The manifests that are here with all their files, by their path here.
+    /// The manifests that have been copied with all their files, by the path of the copy.
     lengths: Mutex<HashMap<String, i64>>,
-    /// The data files that each position delete file here names, where its entry does not say.
+    /// The data files that each copied position delete file names, where its entry does not say.
     ranges: Mutex<HashMap<String, PathRange>>,
     /// A permit for each MiB of the delete files in memory.
     rewrites: Semaphore,
@@ -51,13 +51,20 @@ struct Manifest {
     entries: Vec<ManifestEntry>,
 }
 
+pub fn require_relocatable(source: &TableMetadata) -> Result<()> {
+    if !source.encryption_keys.is_empty() || source.properties.contains_key("encryption.key-id") {
+        return Err(failed("the table uses Iceberg's encryption, so its paths cannot be rewritten"));
+    }
+    Ok(())
+}
+
 impl<'a> Copier<'a> {
-    pub fn new(source: &'a SourceFiles<'a>, here: &'a Destination<'a>, paths: &'a Paths) -> Self {
+    pub fn new(ends: &'a dyn Ends, paths: &'a Paths) -> Self {
         let (lengths, ranges) = Default::default();
-        Self { source, here, paths, lengths, ranges, rewrites: Semaphore::new(content::REWRITE_MIB as usize) }
+        Self { ends, paths, lengths, ranges, rewrites: Semaphore::new(content::REWRITE_MIB as usize) }
     }
 
-    /// `copy` is `source` with the paths here, and `held` what the table here has now.
+    /// `copy` is `source` with the destination's paths, and `held` what the table there has now.
     pub async fn copy(
         &self,
         source: &TableMetadata,
@@ -74,38 +81,48 @@ impl<'a> Copier<'a> {
                 new.push(snapshot);
             }
         }
-        // Oldest first, so that a file has arrived before the entry that says it was deleted.
-        new.sort_by_key(|snapshot| (snapshot.sequence_number, snapshot.timestamp_ms));
-
-        // Only what the table reaches is pinned. Any other manifest that is here may have lost a file.
+        let mut held_lists = Vec::new();
         for snapshot in &new {
             let parent = snapshot.parent_snapshot_id.and_then(|id| known.remove(&id));
-            if let Some(list) = parent.and_then(|parent| parent.manifest_list.as_deref()) {
-                let manifests = self.here.catalog.files().list_at(list).await?;
-                self.lengths.lock().extend(manifests.into_iter().map(|listed| (listed.path, listed.length)));
-            }
+            held_lists.extend(parent.and_then(|parent| parent.manifest_list.clone()));
+        }
+        self.copy_new(source, new, held_lists).await
+    }
+
+    /// Copies the snapshots `new`, and the files that belong to no snapshot. What `held_lists` name is passed over,
+    /// so the table at the destination must reach them. Any other manifest there is not pinned, and may have lost a
+    /// file.
+    pub async fn copy_new(
+        &self,
+        source: &TableMetadata,
+        mut new: Vec<&Snapshot>,
+        held_lists: Vec<String>,
+    ) -> Result<()> {
+        // Oldest first, so that a file has arrived before the entry that says it was deleted.
+        new.sort_by_key(|snapshot| (snapshot.sequence_number, snapshot.timestamp_ms));
+        for list in held_lists {
+            let bytes = self.ends.read_copy(&list).await?;
+            let manifests = decoding(&list, move || read_manifest_list(bytes)).await?;
+            self.lengths.lock().extend(manifests.into_iter().map(|listed| (listed.path, listed.length)));
         }
         for snapshots in new.chunks(SNAPSHOTS_AT_ONCE) {
             self.copy_snapshots(snapshots).await?;
         }
-        self.copy_deleted_keys(source).await?;
+        self.copy_contents(self.deleted_keys(source, &new)).await?;
         self.copy_contents(self.statistics(source)).await
     }
 
-    /// The files in which another Nunatak keeps the keys that upserts have deleted. Nothing states their sizes.
-    async fn copy_deleted_keys(&self, table: &TableMetadata) -> Result<()> {
-        let paths: HashSet<&str> = table.all_deleted_key_paths().collect();
-        for path in paths {
-            let local = self.paths.of_data(path);
-            if self.here.size_of(&local).await?.is_some() {
-                continue;
-            }
-            let download = self.source.open(path).await?;
-            if !self.here.only_counts(&local, download.size) {
-                self.here.stream(&local, download).await?;
-            }
-        }
-        Ok(())
+    /// The files in which Nunatak keeps the keys that upserts have deleted. Nothing states their sizes.
+    fn deleted_keys(&self, table: &TableMetadata, new: &[&Snapshot]) -> Vec<Content> {
+        let summaries = new.iter().map(|snapshot| &snapshot.summary);
+        let lists = summaries.chain([&table.properties]).filter_map(|entries| entries.get(DELETED_KEYS));
+        let paths: HashSet<&str> = lists.flat_map(|list| table.deleted_key_paths(list)).collect();
+        let content = |path: &str| Content {
+            local: self.paths.of_data(path),
+            file: DataFile { path: path.into(), ..DataFile::default() },
+            stated: None,
+        };
+        paths.into_iter().map(content).collect()
     }
 
     fn statistics(&self, table: &TableMetadata) -> Vec<Content> {
@@ -114,7 +131,8 @@ impl<'a> Copier<'a> {
             table.partition_statistics.iter().map(|file| (&file.statistics_path, file.file_size_in_bytes));
         let content = |(path, size): (&String, i64)| Content {
             local: self.paths.of_metadata(path),
-            file: DataFile { path: path.clone(), size, ..DataFile::default() },
+            file: DataFile { path: path.clone(), ..DataFile::default() },
+            stated: Some(size),
         };
         of_table.chain(of_partitions).map(content).collect()
     }
@@ -167,14 +185,14 @@ impl<'a> Copier<'a> {
             let bare = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
             return Ok(List { file: None, manifests: snapshot.manifests.iter().map(bare).collect() });
         };
-        let bytes = self.source.read(&path).await?;
+        let bytes = self.ends.read_original(&path, None).await?;
         let file = Some((path.clone(), bytes.clone()));
         Ok(List { file, manifests: decoding(&path, move || read_manifest_list(bytes)).await? })
     }
 
     async fn read_manifest(&self, listed: ManifestFile) -> Result<Manifest> {
         let path = listed.path.clone();
-        let bytes = self.source.read(&path).await?;
+        let bytes = self.ends.read_original(&path, None).await?;
         let stored = bytes.clone();
         let entries = decoding(&path, move || read_manifest(stored, &listed)).await?;
         Ok(Manifest { path, bytes, entries })
@@ -182,15 +200,15 @@ impl<'a> Copier<'a> {
 
     async fn write_manifest(&self, Manifest { path, bytes, mut entries }: Manifest) -> Result<()> {
         let (local, fetched) = (self.paths.of_metadata(&path), bytes.len() as u64);
-        let length = match self.here.size_of(&local).await? {
+        let length = match self.ends.size_of(&local).await? {
             Some(length) => length,
-            None if self.here.only_counts(&local, fetched) => 0,
+            None if self.ends.only_counts(&local, fetched) => 0,
             None => {
                 for entry in &mut entries {
                     self.relocate(&mut entry.file).await?;
                 }
                 let written = decoding(&path, move || relocate_manifest(bytes, &entries)).await?;
-                self.here.write(&local, &written, fetched).await?
+                self.ends.write(&local, written, fetched).await?
             }
         };
         self.lengths.lock().insert(local, length);
@@ -200,7 +218,7 @@ impl<'a> Copier<'a> {
     async fn write_list(&self, List { file, mut manifests }: List) -> Result<()> {
         let Some((path, bytes)) = file else { return Ok(()) };
         let (local, fetched) = (self.paths.of_metadata(&path), bytes.len() as u64);
-        if self.here.size_of(&local).await?.is_some() || self.here.only_counts(&local, fetched) {
+        if self.ends.size_of(&local).await?.is_some() || self.ends.only_counts(&local, fetched) {
             return Ok(());
         }
         for listed in &mut manifests {
@@ -209,6 +227,6 @@ impl<'a> Copier<'a> {
             listed.length = length.ok_or_else(|| failed(format!("{} was not copied", listed.path)))?;
         }
         let written = decoding(&path, move || relocate_manifest_list(bytes, &manifests)).await?;
-        self.here.write(&local, &written, fetched).await.map(drop)
+        self.ends.write(&local, written, fetched).await.map(drop)
     }
 }
