@@ -17,6 +17,9 @@ pub async fn handle(router: &Router, request: Request) -> Result<Response> {
     if request.is_load() {
         return front.handle_load(request).await;
     }
+    if request.is_for_replica() {
+        return Box::pin(front.handle_replica(request)).await;
+    }
     let call = front.authenticate(request).await?;
     let segments = call.segments(2)?;
     match &segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {

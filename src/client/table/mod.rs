@@ -117,6 +117,12 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Make a replica an ordinary table, which no longer follows its source
+    #[command(after_help = "Example:\n  nunatak table promote standby.sales.orders")]
+    Promote {
+        /// bucket.namespace.table
+        table: String,
+    },
     /// List the dropped tables that can be brought back
     #[command(after_help = "Example:\n  nunatak table dropped")]
     Dropped,
@@ -223,6 +229,12 @@ impl Command {
                     obstacles.join("\n  ")
                 );
                 Ok(())
+            }
+            Self::Promote { table } => {
+                let reply = post(api, &table, "promote", json!({})).await?;
+                output.print(&reply, |reply| {
+                    format!("{table} is an ordinary table, at snapshot {}", text(&reply["snapshot_id"]))
+                })
             }
             Self::Dropped => {
                 output.print(&api.call(Method::GET, &["tables", "dropped"], None).await?, text::dropped)

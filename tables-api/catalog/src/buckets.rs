@@ -28,6 +28,8 @@ pub struct TableBucket {
     /// The id of the metrics configuration, while there is one.
     #[serde(default)]
     pub metrics: Option<Uuid>,
+    #[serde(default)]
+    pub replication: Option<Box<crate::replication::Rule>>,
 }
 
 impl Catalog {
@@ -65,6 +67,7 @@ impl Catalog {
             policy: None,
             tags,
             metrics: None,
+            replication: None,
         };
         let mut txn = Txn::new();
         txn.expect(keys::bucket(name), None).put(keys::bucket(name), record::encode(&bucket));

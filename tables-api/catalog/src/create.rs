@@ -150,9 +150,11 @@ impl Catalog {
                 storage_class: None,
                 glue: Default::default(),
                 keying: Default::default(),
+                replication: Default::default(),
                 is_companion: false,
             };
             edit(&mut table);
+            self.enlist_if_covered(&mut txn, &table).await?;
             // As in S3 Tables, a table keeps the default that its bucket had when it was made.
             let home = Location::parse(&table.location)?;
             if table.encryption.is_none() && home.is_assigned_in(&name.bucket) {

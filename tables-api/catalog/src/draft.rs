@@ -28,7 +28,7 @@ pub(crate) struct Draft {
     /// Files that the server wrote for this draft.
     pub written: Vec<String>,
     pub lists: UnwrittenLists,
-    cleanup: Cleanup,
+    pub cleanup: Cleanup,
     /// The move of the table's claim, if its location changes.
     relocation: Txn,
 }
@@ -52,6 +52,11 @@ impl Draft {
 impl Catalog {
     pub(crate) async fn draft(&self, table: &Table) -> Result<Draft> {
         let table = self.current(table).await?;
+        table.refuse_if_replica()?;
+        self.draft_of(table).await
+    }
+
+    pub(crate) async fn draft_of(&self, table: Versioned<Table>) -> Result<Draft> {
         let base = match table.metadata_location {
             Some(_) => Some(self.load(table.clone()).await?),
             None => None,
@@ -121,7 +126,7 @@ impl Catalog {
         Ok(())
     }
 
-    async fn advance(
+    pub(crate) async fn advance(
         &self,
         draft: &mut Draft,
         next: Arc<TableMetadata>,
@@ -216,6 +221,7 @@ impl Catalog {
         }
         self.queue_cleanup(&mut txn, id, &draft.cleanup);
         self.mark_changed(&mut txn, id);
+        draft.table.queue_replication(&mut txn);
         let table = &mut draft.table.record;
         (table.location, table.metadata_location) = (next.location.clone(), Some(path));
         (table.token, table.modified) = (self.new_token(), self.env.now());

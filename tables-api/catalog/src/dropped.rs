@@ -43,6 +43,7 @@ impl Catalog {
             let mut txn = self.txn();
             txn.expect(keys::pointer(id), Some(version)).delete(keys::pointer(id));
             txn.delete(keys::table_name(&table.name)).delete(keys::jobs(id)).delete(keys::job_history(id));
+            table.queue_replication(&mut txn);
             let mut last = table.clone();
             last.keying.companion = None;
             self.move_companion(&mut txn, &table, &last);
@@ -98,6 +99,7 @@ impl Catalog {
             }
             let (token, modified) = (self.new_token(), self.env.now());
             let table = Table { name: name.clone(), token, modified, ..dropped.record.table };
+            self.enlist_if_covered(&mut txn, &table).await?;
             txn.expect(keys::dropped(id), Some(dropped.version)).delete(keys::dropped(id));
             txn.expect(keys::pointer(id), Some(version)).put(keys::pointer(id), record::encode(&table));
             let due = self.mark_changed(&mut txn, id);

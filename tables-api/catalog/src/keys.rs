@@ -6,6 +6,7 @@ pub const BUCKETS: u8 = b'B';
 pub const DUE: u8 = b'D';
 pub const DROPPED: u8 = b'X';
 pub const RECEIPTS: u8 = b'I';
+pub const REPLICATION: u8 = b'R';
 /// Rows of the crates above, which add a byte of their own.
 pub const SHARED: u8 = b'S';
 

@@ -24,6 +24,7 @@ mod names;
 mod namespaces;
 mod reach;
 mod receipts;
+pub mod replication;
 mod riders;
 mod settings;
 mod snapshot_files;

@@ -17,6 +17,8 @@ pub enum Space {
     Loads = b'l',
     /// Where a table is copied from.
     Pulls = b'p',
+    /// Which tables are replicated, and how far each has come.
+    Replication = b'r',
 }
 
 impl Space {

@@ -23,6 +23,8 @@ pub enum Pause {
     Registered,
     /// Every job, of a copy that is kept in step with its source.
     Following,
+    /// Whatever commits, of a replica. The files that it has let go of are still deleted.
+    Replica,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,7 +50,8 @@ impl MaintenanceSettings {
         };
         match (self.pause, job) {
             _ if !is_enabled => JobState::Disabled,
-            (Some(pause @ (Pause::Requested | Pause::Following)), _)
+            (Some(Pause::Replica), Job::Expiry | Job::Orphans) => JobState::Enabled,
+            (Some(pause @ (Pause::Requested | Pause::Following | Pause::Replica)), _)
             | (Some(pause), Job::Expiry | Job::Orphans) => JobState::Paused(pause.reason()),
             _ => JobState::Enabled,
         }
@@ -59,6 +62,9 @@ impl Pause {
     pub fn reason(self) -> &'static str {
         match self {
             Self::Requested => "maintenance is paused until `nunatak table resume`",
+            Self::Replica => {
+                "the table is a replica, so its source compacts it until `nunatak table promote`"
+            }
             Self::Following => {
                 "the table follows the one that it was pulled from, so maintenance is paused until \
                  `nunatak table resume`"

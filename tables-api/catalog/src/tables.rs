@@ -54,6 +54,8 @@ pub struct Table {
     pub glue: serde_json::Map<String, serde_json::Value>,
     #[serde(default)]
     pub keying: Keying,
+    #[serde(default)]
+    pub replication: crate::replication::Replicating,
     /// The record stands for the read-only companion of the table that has its id.
     #[serde(skip)]
     pub is_companion: bool,
@@ -216,6 +218,7 @@ impl Catalog {
             let renamed =
                 Table { name: to.clone(), token: self.new_token(), modified: self.env.now(), ..now.clone() };
             self.move_companion(&mut txn, &now, &renamed);
+            self.enlist_if_covered(&mut txn, &renamed).await?;
             txn.expect(keys::pointer(table.id), Some(version))
                 .put(keys::pointer(table.id), record::encode(&renamed));
             if retries.commit(txn).await? {

@@ -100,7 +100,7 @@ impl TablesFront {
                 denying.or_else(|| policies.iter().find(|policy| caller.may(&under(Some(policy)))));
             caller.require(&under(deciding))?;
         }
-        Ok(())
+        crate::own::refuse_replica_writes(actions, subject.table)
     }
 
     pub async fn folder_rules(

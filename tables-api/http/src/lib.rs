@@ -34,5 +34,6 @@ pub struct TablesFront {
     pub maintenance: Arc<Maintenance>,
     pub ingest: Arc<Ingest>,
     pub directory: Arc<Directory>,
+    pub remotes: Vec<nunatak_auth::Remote>,
     pub settings: Settings,
 }

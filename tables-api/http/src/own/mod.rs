@@ -4,6 +4,7 @@ mod dropped;
 mod history;
 mod imports;
 mod keying;
+mod replicas;
 mod rows;
 mod upkeep;
 
@@ -11,6 +12,7 @@ use nunatak_catalog::{CatalogError, Kind, Loaded, Table, TableBucket, TableId, T
 use nunatak_meta::record::Versioned;
 use serde_json::json;
 
+pub(crate) use replicas::refuse_replica_writes;
 pub(crate) use upkeep::JobStatus;
 
 use crate::access::{READ_TABLE, WRITE_TABLE};
@@ -55,6 +57,7 @@ impl Call<'_> {
             ("DELETE", [name, "partition-by"]) => {
                 keying::change(self, &load(self, WRITE_TABLE, name).await?, None).await
             }
+            ("POST", [name, "promote"]) => replicas::promote(self, name).await,
             ("POST", [name, "undrop"]) => dropped::undrop(self, name).await,
             ("POST", [name, "purge"]) => dropped::purge(self, name).await,
             _ => Err(self.unknown_route()),

@@ -78,6 +78,7 @@ pub async fn maintain(call: &Call<'_>, table: &Table) -> Result<Response> {
 
 pub async fn pause(call: &Call<'_>, table: &Table, is_paused: bool) -> Result<Response> {
     let change = |table: &mut Table| {
+        table.refuse_if_replica()?;
         table.maintenance.pause = is_paused.then_some(Pause::Requested);
         Ok(())
     };

@@ -4,6 +4,7 @@ mod buckets;
 mod maintenance;
 mod new_table;
 mod records;
+mod replication;
 mod settings;
 mod storage_class;
 mod tables;
@@ -36,6 +37,9 @@ async fn route(call: &Call<'_>) -> Result<Response> {
         ("PUT", ["table-record-expiration"]) => return records::put(call).await,
         ("GET", ["table-record-expiration"]) => return records::get(call).await,
         ("GET", ["table-record-expiration-job-status"]) => return records::status(call).await,
+        (_, ["table-bucket-replication"]) => return replication::of_bucket(call, method).await,
+        (_, ["table-replication"]) => return replication::of_table(call, method).await,
+        ("GET", ["replication-status"]) => return replication::status(call).await,
         ("GET", ["get-table"]) => return tables::get_by_query(call).await,
         (_, [kind @ ("buckets" | "namespaces" | "tables"), arn, rest @ ..])
             if !["rows", "channel"].contains(arn) =>
@@ -83,7 +87,7 @@ async fn route(call: &Call<'_>) -> Result<Response> {
     }
 }
 
-async fn bucket_at(call: &Call<'_>, arn: &str) -> Result<TableBucket> {
+pub(crate) async fn bucket_at(call: &Call<'_>, arn: &str) -> Result<TableBucket> {
     if !arn.starts_with("arn:") {
         return Err(Error::invalid(format!("{arn} is not a table bucket's ARN")));
     }

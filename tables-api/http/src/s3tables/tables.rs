@@ -10,7 +10,7 @@ use crate::call::{iso_time, no_content, page_token};
 use crate::{Call, Error, Response, Result};
 
 async fn summary(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result<Value> {
-    Ok(json!({
+    let mut summary = json!({
         "name": table.name.name,
         "namespace": [table.name.namespace.join(".")],
         "type": "customer",
@@ -19,7 +19,9 @@ async fn summary(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result
         "modifiedAt": iso_time(table.modified),
         "namespaceId": call.catalog().namespace(&bucket.name, &table.name.namespace).await?.id,
         "tableBucketId": bucket.id,
-    }))
+    });
+    super::replication::describe_replica(table, &mut summary);
+    Ok(summary)
 }
 
 pub async fn by_arn(call: &Call<'_>, arn: &str) -> Result<(TableBucket, Table)> {
