@@ -7,7 +7,10 @@ use tokio::sync::watch;
 
 use crate::change::Change;
 use crate::config::Versioning;
+use crate::replication::Mark;
 use crate::{Result, Store, Summary, keys};
+
+const PAGE: usize = 1000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EventKind {
@@ -77,6 +80,9 @@ pub struct Origin {
     pub principal: String,
     pub address: String,
     pub request_id: String,
+    /// Set when the change repeats one made at another site.
+    #[serde(skip)]
+    pub replica: Option<Mark>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -91,6 +97,9 @@ pub struct Event {
     pub content: Option<(u64, String)>,
     pub version_id: Option<String>,
     pub origin: Origin,
+    /// Kept here once the event has left the row that its write gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sequencer: Option<Version>,
 }
 
 pub struct QueuedEvent {
@@ -122,16 +131,20 @@ impl Change<'_> {
                 version_id: (config.versioning != Versioning::Never)
                     .then(|| summary.version_id().to_string()),
                 origin: origin.clone(),
+                sequencer: None,
             };
-            let row = [keys::events(rule.target()), self.store.bodies.next_id().to_bytes().into()].concat();
-            self.txn.put(row, record::encode(&event));
+            self.txn.put(self.store.new_event_row(rule.target()), record::encode(&event));
             self.queues_events = true;
         }
     }
 }
 
 impl Store {
-    /// Changes whenever an event may have been queued.
+    fn new_event_row(&self, target: &str) -> Vec<u8> {
+        [keys::events(target), self.bodies.next_id().to_bytes().into()].concat()
+    }
+
+    /// Changes whenever an event, or a version to replicate, may have been queued.
     pub fn watch_events(&self) -> watch::Receiver<()> {
         self.events_queued.subscribe()
     }
@@ -140,16 +153,73 @@ impl Store {
     pub async fn queued_events(&self, target: &str, limit: usize) -> Result<Vec<QueuedEvent>> {
         let rows = self.meta.scan(&KeyRange::prefix(keys::events(target)), limit).await?.rows.into_iter();
         rows.map(|(row, entry)| {
-            Ok(QueuedEvent { event: record::decode(&entry.value)?, sequencer: entry.version, row })
+            let event: Event = record::decode(&entry.value)?;
+            Ok(QueuedEvent { sequencer: event.sequencer.unwrap_or(entry.version), event, row })
         })
         .collect()
     }
 
-    pub async fn mark_delivered(&self, events: &[QueuedEvent]) -> Result<()> {
+    /// Removes the events that are `done`, and moves the `refused` ones to the end of the queue `aside`.
+    pub async fn settle_events(
+        &self,
+        done: &[QueuedEvent],
+        refused: &[QueuedEvent],
+        aside: &str,
+    ) -> Result<()> {
         let mut txn = Txn::new();
-        for event in events {
-            txn.delete(event.row.to_vec());
+        for queued in done.iter().chain(refused) {
+            txn.delete(queued.row.to_vec());
         }
-        Ok(self.meta.commit(txn).await.map(drop)?)
+        for queued in refused {
+            let event = Event { sequencer: Some(queued.sequencer), ..queued.event.clone() };
+            txn.put(self.new_event_row(aside), record::encode(&event));
+        }
+        if txn.has_writes() {
+            self.meta.commit(txn).await?;
+        }
+        Ok(())
+    }
+
+    /// Drops the oldest events of each queue that has more than `most`. Returns how many went from which.
+    pub async fn trim_events(&self, most: usize) -> Result<Vec<(String, usize)>> {
+        let (mut rest, mut trimmed) = (KeyRange::prefix([keys::EVENTS]), Vec::new());
+        while let Some((first, _)) = self.meta.scan(&rest, 1).await?.rows.pop() {
+            let name = first[1..].split(|byte| *byte == 0).next().unwrap_or_default();
+            let target = String::from_utf8_lossy(name).into_owned();
+            let queue = KeyRange::prefix(keys::events(&target));
+            rest.resume_after(&first);
+            rest.resume_at(queue.end.clone());
+            let excess = self.count_events(queue.clone()).await?.saturating_sub(most);
+            if excess > 0 {
+                self.drop_events(queue, excess).await?;
+                trimmed.push((target, excess));
+            }
+        }
+        Ok(trimmed)
+    }
+
+    async fn count_events(&self, mut queue: KeyRange) -> Result<usize> {
+        let mut count = 0;
+        loop {
+            let page = self.meta.scan(&queue, PAGE).await?;
+            count += page.rows.len();
+            match page.rows.last() {
+                Some((row, _)) if page.more => queue.resume_after(row),
+                _ => return Ok(count),
+            }
+        }
+    }
+
+    async fn drop_events(&self, mut queue: KeyRange, mut count: usize) -> Result<()> {
+        while count > 0 {
+            let (page, mut txn) = (self.meta.scan(&queue, count.min(PAGE)).await?, Txn::new());
+            for (row, _) in &page.rows {
+                queue.resume_after(row);
+                txn.delete(row.to_vec());
+            }
+            self.meta.commit(txn).await?;
+            count = if page.more { count - page.rows.len() } else { 0 };
+        }
+        Ok(())
     }
 }
