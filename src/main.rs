@@ -4,6 +4,7 @@ mod client;
 mod cluster_settings;
 mod data_folder;
 mod logging;
+mod remote_settings;
 mod server;
 mod settings;
 mod tier_settings;

@@ -3,15 +3,8 @@ import pytest
 from wire.expect import refused
 from wire.objects import keys, read
 
-ROLE = "arn:aws:iam::000000000000:role/replicator"
 CALLS = {
     "put_bucket_website": {"WebsiteConfiguration": {"IndexDocument": {"Suffix": "index.html"}}},
-    "put_bucket_replication": {
-        "ReplicationConfiguration": {
-            "Role": ROLE,
-            "Rules": [{"Status": "Enabled", "Prefix": "", "Destination": {"Bucket": "arn:aws:s3:::other"}}],
-        }
-    },
     "put_bucket_logging": {
         "BucketLoggingStatus": {"LoggingEnabled": {"TargetBucket": "logs", "TargetPrefix": ""}}
     },

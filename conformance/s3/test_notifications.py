@@ -152,3 +152,15 @@ def test_events_are_retried_until_the_webhook_accepts_them(new_server, crash):
             server.start()
         assert sorted(summary(each)[1] for each in received(webhook, "events", 5)) == list("01234")
         server.stop()
+
+
+def test_a_refused_event_holds_up_no_other_and_is_sent_again(s3, bucket, webhook):
+    subscribe(s3, bucket)
+    webhook.refuses.add("refused")
+    for key in ("refused", "later"):
+        s3.put_object(Bucket=bucket, Key=key, Body=b"x")
+    wait_until(lambda: webhook.records(bucket), "the later event", timeout=30, interval=0.02)
+    webhook.refuses.clear()
+    wait_until(lambda: len(webhook.records(bucket)) == 2, "the refused event", timeout=30, interval=0.02)
+    later, first = (record["s3"]["object"] for record in webhook.records(bucket))
+    assert (first["key"], later["key"]) == ("refused", "later") and first["sequencer"] < later["sequencer"]

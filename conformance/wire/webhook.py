@@ -15,17 +15,20 @@ class Delivery:
 
 
 class Webhook:
-    """Answers every POST with `status`, and keeps it."""
+    """Answers every POST with `status`, or with 400 if its key is in `refuses`, and keeps it."""
 
     def __init__(self) -> None:
         self.status = 200
+        self.refuses: set[str] = set()
         self.deliveries: list[Delivery] = []
         webhook = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                delivery = Delivery(self.headers["authorization"], message["Records"], webhook.status)
+                key = message["Records"][0]["s3"]["object"]["key"]
+                status = 400 if key in webhook.refuses else webhook.status
+                delivery = Delivery(self.headers["authorization"], message["Records"], status)
                 webhook.deliveries.append(delivery)
                 self.send_response(delivery.status)
                 self.send_header("content-length", "0")

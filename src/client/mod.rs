@@ -7,6 +7,7 @@ mod ingest;
 mod output;
 mod plugin;
 mod pull;
+mod replication;
 mod table;
 mod tiers;
 
@@ -79,6 +80,14 @@ pub enum Command {
     /// Copy tables, with their history, from another catalog
     #[command(after_help = pull::HELP)]
     Pull(Box<pull::Arguments>),
+    /// Watch and repair the replication to other sites
+    #[command(after_help = "Example:\n  nunatak replication status")]
+    Replication {
+        #[command(subcommand)]
+        command: replication::Command,
+        #[command(flatten)]
+        output: Output,
+    },
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -100,6 +109,7 @@ impl Command {
             Self::Tiers { output } => tiers::report(&api, output).await,
             Self::Mount { command, output } => command.run(&api, output).await,
             Self::Pull(arguments) => arguments.run(&api).await,
+            Self::Replication { command, output } => command.run(&api, output).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }

@@ -48,11 +48,12 @@ pub async fn put_versioning(
         }
     };
     call.configure(bucket, |config| {
-        if config.object_lock.is_some() && versioning != Versioning::Enabled {
+        if (config.object_lock.is_some() || config.replication.is_some()) && versioning != Versioning::Enabled
+        {
             return Err(Error::new(
                 409,
                 "InvalidBucketState",
-                "a bucket with object lock keeps versioning on",
+                "a bucket with object lock or replication keeps versioning on",
             ));
         }
         config.versioning = versioning;

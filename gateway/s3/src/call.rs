@@ -11,6 +11,7 @@ use nunatak_store::{Bucket, KeySource, Object, Origin, Store, StoreError, Update
 
 use crate::error::{Error, Result};
 use crate::front::Shared;
+use crate::replication;
 use crate::reply::SetHeader;
 
 #[derive(Clone)]
@@ -94,14 +95,16 @@ impl Call {
     }
 
     pub fn origin(&self) -> Origin {
-        // Only events record it.
+        let replica = replication::mark(self);
+        // Only events record the rest.
         if self.bucket.as_ref().is_none_or(|bucket| bucket.config.notifications.is_empty()) {
-            return Origin::default();
+            return Origin { replica, ..Origin::default() };
         }
         Origin {
             principal: self.caller.principal.as_ref().map_or("Anonymous".into(), Principal::id),
             address: self.caller.connection.peer.to_canonical().to_string(),
             request_id: self.request_id.clone(),
+            replica,
         }
     }
 }

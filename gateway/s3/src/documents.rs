@@ -14,6 +14,7 @@ use s3s::{Body, S3, S3Request, S3Response, S3Result};
 use crate::call::Call;
 use crate::checksums::Claims;
 use crate::error::{Error, Result};
+use crate::replication::configuration as replication;
 use crate::reply::Response;
 use crate::{
     acl, bucket_settings as settings, buckets, cors, delete, lifecycle, lock, notifications, operations,
@@ -195,6 +196,10 @@ operations! {
         -> PutBucketIntelligentTieringConfigurationOutput = tiering::put;
     delete_bucket_intelligent_tiering_configuration(DeleteBucketIntelligentTieringConfigurationInput)
         -> DeleteBucketIntelligentTieringConfigurationOutput = tiering::delete;
+
+    get_bucket_replication(GetBucketReplicationInput) -> GetBucketReplicationOutput = replication::get;
+    put_bucket_replication(PutBucketReplicationInput) -> PutBucketReplicationOutput = replication::put;
+    delete_bucket_replication(DeleteBucketReplicationInput) -> DeleteBucketReplicationOutput = replication::delete;
 
     get_bucket_notification_configuration(GetBucketNotificationConfigurationInput)
         -> GetBucketNotificationConfigurationOutput = notifications::get;

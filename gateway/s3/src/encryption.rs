@@ -13,7 +13,7 @@ use crate::reply::SetHeader;
 
 pub const ALGORITHM: &str = "x-amz-server-side-encryption";
 pub const KMS_KEY_ID: &str = "x-amz-server-side-encryption-aws-kms-key-id";
-const KMS_CONTEXT: &str = "x-amz-server-side-encryption-context";
+pub const KMS_CONTEXT: &str = "x-amz-server-side-encryption-context";
 const BUCKET_KEY: &str = "x-amz-server-side-encryption-bucket-key-enabled";
 const MAX_CONTEXT_BYTES: usize = 4096;
 

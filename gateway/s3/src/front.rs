@@ -9,7 +9,7 @@ use http::request::Parts;
 use http::{Method, Version};
 use nunatak_auth::policy::Policy;
 use nunatak_auth::{
-    AuthError, Caller, Connection, Directory, Payload, Query, RequestBody, Signature, WireBody,
+    AuthError, Caller, Connection, Directory, Payload, Query, Remote, RequestBody, Signature, WireBody,
 };
 use nunatak_store::Store;
 use percent_encoding::percent_decode_str;
@@ -22,7 +22,7 @@ use crate::operations::{self, Operation};
 use crate::reply::{Response, SetHeader};
 use crate::{
     TableFolders, Touch, Webhook, attributes, buckets, copy, cors, delete, documents, get, list, multipart,
-    post, put, restore, tiering,
+    post, put, replication, restore, tiering,
 };
 
 const CACHED_POLICIES: usize = 1024;
@@ -35,6 +35,7 @@ pub struct Settings {
     /// The hosts under which `BUCKET.HOST` names a bucket.
     pub domains: Vec<String>,
     pub webhooks: Vec<Webhook>,
+    pub remotes: Vec<Remote>,
 }
 
 pub(crate) struct Shared {
@@ -157,6 +158,7 @@ impl S3Front {
         let call = &*call
             .in_folder_of(if call.key.is_empty() { call.parameter("prefix") } else { &call.key })
             .await?;
+        replication::authorize(call)?;
         let response = match operation {
             Operation::GetObject => get::object(call).await,
             Operation::PutObject => put::object(call, body).await,

@@ -15,7 +15,7 @@ use crate::call::{Call, shown_version};
 use crate::conditions::{self, Verdict};
 use crate::error::{Error, Result};
 use crate::reply::{Response, SetHeader, http_time, quoted, respond};
-use crate::{checksums, encryption, lifecycle, lock, restore, write};
+use crate::{checksums, encryption, lifecycle, lock, replication, restore, write};
 
 /// The bytes that a request selects, and their checksum if one is stored for exactly them.
 struct Selection<'a> {
@@ -115,6 +115,7 @@ pub async fn object(call: &Call) -> Result<Response> {
         return Err(StoreError::Archived.into());
     }
     restore::describe(&mut headers, summary.storage());
+    replication::describe(&mut headers, bucket, &object);
     if !call.query.has("versionId") {
         lifecycle::describe_expiry(call, &mut headers, &object);
     }

@@ -31,6 +31,7 @@ mod operations;
 mod post;
 mod post_policy;
 mod put;
+mod replication;
 mod reply;
 mod restore;
 mod sts;

@@ -12,9 +12,9 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::reply::{SetHeader, iso_time, millis, timestamp};
 
-const MODE: &str = "x-amz-object-lock-mode";
-const UNTIL: &str = "x-amz-object-lock-retain-until-date";
-const LEGAL_HOLD: &str = "x-amz-object-lock-legal-hold";
+pub const MODE: &str = "x-amz-object-lock-mode";
+pub const UNTIL: &str = "x-amz-object-lock-retain-until-date";
+pub const LEGAL_HOLD: &str = "x-amz-object-lock-legal-hold";
 const MAX_YEARS: i32 = 100;
 /// No later time can be written in a response.
 const YEAR_10000: i64 = 253_402_300_800_000;
@@ -23,7 +23,7 @@ fn parse_mode(text: &str) -> Option<RetentionMode> {
     [RetentionMode::Governance, RetentionMode::Compliance].into_iter().find(|mode| mode_name(*mode) == text)
 }
 
-fn mode_name(mode: RetentionMode) -> &'static str {
+pub fn mode_name(mode: RetentionMode) -> &'static str {
     match mode {
         RetentionMode::Governance => "GOVERNANCE",
         RetentionMode::Compliance => "COMPLIANCE",
@@ -34,7 +34,7 @@ fn parse_hold(text: &str) -> Option<bool> {
     [true, false].into_iter().find(|on| hold_name(*on) == text)
 }
 
-fn hold_name(on: bool) -> &'static str {
+pub fn hold_name(on: bool) -> &'static str {
     if on { "ON" } else { "OFF" }
 }
 

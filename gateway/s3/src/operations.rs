@@ -44,6 +44,7 @@ const BUCKET_DOCUMENTS: &[&str] = &[
     "policy",
     "policyStatus",
     "publicAccessBlock",
+    "replication",
     "tagging",
     "versioning",
 ];
@@ -52,7 +53,7 @@ const OTHER_SUBRESOURCES: &[&str] =
     &["attributes", "default-storage-class", "delete", "restore", "uploadId", "uploads", "versions"];
 const NOT_BUILT: &str = "abac accelerate analytics annotation events \
     inventory logging metadataAnnotationTable metadataConfiguration metadataInventoryTable \
-    metadataJournalTable metadataTable metrics part renameObject replication requestPayment select \
+    metadataJournalTable metadataTable metrics part renameObject requestPayment select \
     session torrent website";
 
 /// Headers that ask for something that is not built, and would change the result if it were ignored.
@@ -113,7 +114,7 @@ pub fn resolve(
             ("GET", Some("versions")) => Some(ListVersions),
             ("GET", Some("uploads")) => Some(ListUploads),
             ("GET" | "PUT", Some("default-storage-class")) => Some(DefaultClass),
-            ("DELETE", Some("intelligent-tiering" | "lifecycle")) => Some(Document),
+            ("DELETE", Some("intelligent-tiering" | "lifecycle" | "replication")) => Some(Document),
             ("DELETE", None) | ("POST", Some("delete")) => Some(Document),
             ("PUT", Some("location" | "policyStatus")) => None,
             ("GET" | "PUT", _) if is_one_of(BUCKET_DOCUMENTS) => Some(Document),

@@ -125,10 +125,14 @@ impl Xml {
         }
     }
 
-    pub fn respond(mut self, status: StatusCode, mut headers: HeaderMap) -> Response {
+    pub fn finish(mut self) -> String {
         self.text.extend(["</", self.root, ">"]);
+        self.text
+    }
+
+    pub fn respond(self, status: StatusCode, mut headers: HeaderMap) -> Response {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/xml"));
-        respond(status, headers, self.text.into())
+        respond(status, headers, self.finish().into())
     }
 
     pub fn ok(self, headers: HeaderMap) -> Response {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::aging::queue_rescan;
 use crate::config::BucketConfig;
+use crate::replication::queue_routes;
 use crate::{ListQuery, Result, Store, StoreError, keys};
 
 pub type Bucket = Versioned<BucketRecord>;
@@ -118,6 +119,7 @@ impl Store {
             {
                 queue_rescan(&mut txn, &record);
             }
+            queue_routes(&mut txn, &old.config, &record);
             txn.expect(&*key, Some(version)).put(&*key, record::encode(&record));
             if retries.commit(txn).await.map_err(StoreError::from)? {
                 return Ok(());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::replication::Replication;
 use crate::rules::{Archiving, Lifecycle};
 use crate::{Grant, KeySource, RetentionMode, StorageClass};
 
@@ -30,6 +31,7 @@ pub struct BucketConfig {
     /// Intelligent-Tiering configurations by id.
     pub archiving: BTreeMap<String, Archiving>,
     pub mount: Option<Mount>,
+    pub replication: Option<Replication>,
 }
 
 /// The place whose objects a bucket shows.

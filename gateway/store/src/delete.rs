@@ -54,7 +54,7 @@ impl Store {
                 let summary =
                     Summary { is_delete_marker: true, owner: bucket.owner.clone(), ..Summary::default() };
                 let mut marker = Object { summary, ..Object::default() };
-                stack.push(&mut change, &mut marker).await?;
+                change.add_version(&mut stack, &mut marker, &request.origin).await?;
                 (EventKind::DeleteMarkerCreated, marker.summary)
             } else if let Some(target) = stack.find(request.version.unwrap_or(VersionId::Null)).await? {
                 request.check(Some(&target))?;

@@ -27,6 +27,7 @@ const UPLOADS: u8 = b'u';
 /// Bodies that have moved, and still have a copy where they were written.
 pub const VACATED: u8 = b'v';
 pub const DISCARDS: u8 = b'x';
+// `y` and `z` are laid out in `replication/rows.rs`.
 
 fn join(space: u8, parts: &[&[u8]]) -> Vec<u8> {
     let mut key = Vec::with_capacity(64);

@@ -31,6 +31,7 @@ mod peers;
 mod pins;
 mod put;
 mod references;
+pub mod replication;
 mod stack;
 mod update;
 mod usage;

@@ -9,6 +9,7 @@ use nunatak_meta::{Millis, record};
 use serde::{Deserialize, Serialize};
 
 use crate::body::Extent;
+use crate::replication::Progress;
 use crate::{
     Checksum, Encryption, Grant, MountedObject, Result, Storage, StorageClass, StoreError, UploadId,
 };
@@ -60,6 +61,8 @@ pub struct Detail {
     /// Lets a resent completion succeed.
     #[n(4)]
     pub(crate) upload: Option<UploadId>,
+    #[n(5)]
+    pub(crate) replication: Option<Box<Progress>>,
     /// Stands in for the extents of an object in a mount.
     #[cbor(skip)]
     pub(crate) mounted: Option<Arc<MountedObject>>,

@@ -145,7 +145,7 @@ impl Change<'_> {
             ..write.attributes.clone()
         };
         object.summary.set_storage(Storage::of(self.store.class_for(&self.bucket, key, write).await?));
-        stack.push(self, object).await?;
+        self.add_version(&mut stack, object, &write.origin).await?;
         stack.state.pins.extend(write.pin);
         stack.save(self);
         self.announce(write.event, key, &object.summary, &write.origin);

@@ -41,6 +41,9 @@ impl Store {
                 None if stack.is_stale().await? => continue,
                 None => return Err(StoreError::NoSuchVersion),
             };
+            if !change.follow_update(key, &mut object, update, origin) {
+                return Ok(());
+            }
             let attributes = &mut object.detail.attributes;
             let event = match update.clone() {
                 Update::SetTags(tags) => {

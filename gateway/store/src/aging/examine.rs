@@ -146,6 +146,9 @@ impl Examination<'_> {
                 return Ok((!self.has_arrived(object).await?).then_some(self.now + pause));
             }
         };
+        if puts_out_of_reach && object.awaits_replication(&self.change.bucket.config) {
+            return Ok(Some(tomorrow));
+        }
         if puts_out_of_reach && is_current && self.is_held().await {
             return Ok(Some(tomorrow));
         }

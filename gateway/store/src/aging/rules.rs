@@ -65,11 +65,11 @@ impl Filter {
         self.larger_than.is_some() || self.smaller_than.is_some()
     }
 
-    fn covers_key(&self, key: &str) -> bool {
+    pub(crate) fn covers_key(&self, key: &str) -> bool {
         self.prefix.as_deref().is_none_or(|prefix| key.starts_with(prefix))
     }
 
-    pub(super) fn covers(&self, key: &str, object: &Object) -> bool {
+    pub(crate) fn covers(&self, key: &str, object: &Object) -> bool {
         let (size, tags) = (object.summary.size, &object.detail.attributes.tags);
         self.covers_key(key)
             && self.larger_than.is_none_or(|bound| size > bound)

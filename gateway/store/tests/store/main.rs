@@ -1,4 +1,5 @@
 mod bodies;
+mod events;
 mod model;
 mod races;
 mod rig;
