@@ -58,6 +58,11 @@ impl<'a> Change<'a> {
         if let Some(NewBody::Inline(id, value)) = new_body.as_deref() {
             self.txn.put(keys::payload(*id), value.clone());
         }
+        // Another node may have closed the body's run, and swept its files.
+        let shared_run = new_id.filter(|_| !self.store.bodies.disk.is_local()).map(|id| id.run);
+        if let Some(run) = shared_run {
+            self.txn.expect_present(keys::run(run));
+        }
         for (body, by) in std::mem::take(&mut self.references) {
             if new_id == Some(body.id) {
                 self.set_references(body, Tier::Hot, by);
@@ -79,7 +84,11 @@ impl<'a> Change<'a> {
         if self.queues_events {
             self.store.events_queued.send_replace(());
         }
-        Ok(outcome?)
+        let has_won = outcome?;
+        if !has_won && let Some(run) = shared_run {
+            Box::pin(self.store.bodies.require_open(run)).await?;
+        }
+        Ok(has_won)
     }
 
     async fn adjust_references(&mut self, body: Body, by: References) -> Result<()> {

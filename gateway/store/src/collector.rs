@@ -1,27 +1,54 @@
 //! Giving back the space of bodies that nothing names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nunatak_meta::{KeyRange, Millis, Txn};
+use nunatak_meta::{KeyRange, MetaError, Millis, Txn};
 use tokio::task::spawn_blocking;
 
+use crate::body::runs::{CLOSED_RUNS, Silences, run_of, schedule_sweep};
 use crate::body::{Body, BodyId};
 use crate::object::{RowReader, RowWriter};
 use crate::{Disk, Result, Store, keys};
 
 const BATCH: usize = 1000;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A paused node may upload to its closed run at any later time. So the run is swept for ever, each time after
+/// a pause this many times as long as the last.
+const SWEEP_BACKOFF: Millis = 8;
 
 impl Store {
+    /// Sweeps and collects until the future is dropped. Any number of nodes may run it at once.
+    pub async fn keep_collecting(&self, grace: Duration) {
+        let (mut silences, mut is_swept) = (Silences::default(), false);
+        let is_local = self.bodies.disk.is_local();
+        loop {
+            tokio::time::sleep(grace.min(LONGEST_PAUSE)).await;
+            if !is_local && let Err(error) = self.bodies.close_silent_runs(&mut silences, grace).await {
+                tracing::error!(%error, "the search for dead nodes failed");
+            }
+            if !is_swept {
+                match self.sweep().await {
+                    Ok(()) => is_swept = is_local,
+                    Err(error) => tracing::error!(%error, "the sweep for unfinished bodies failed"),
+                }
+            }
+            if let Err(error) = self.collect(grace).await {
+                tracing::error!(%error, "garbage collection failed");
+            }
+        }
+    }
+
     /// Queues a body as garbage, or as vacated.
     pub(crate) fn queue_body(&self, txn: &mut Txn, space: u8, body: Body) {
         txn.put(keys::dropped(space, self.env.now(), body.id), RowWriter::new().with(&body).finish());
     }
 
     /// Frees the bodies that lost their last reference more than `grace` ago and that no stream holds. The
-    /// grace covers a reader between finding an object and opening its stream. Returns how many were freed.
+    /// grace covers a reader between finding an object and opening its stream, or its node's saying so.
+    /// Returns how many were freed.
     pub async fn collect(&self, grace: Duration) -> Result<usize> {
         let cutoff = self.env.now().saturating_sub(i64::try_from(grace.as_millis()).unwrap_or(i64::MAX));
         Ok(self.free(keys::VACATED, cutoff).await? + self.free(keys::GARBAGE, cutoff).await?)
@@ -32,14 +59,18 @@ impl Store {
         let (mut due, mut freed) = (keys::between(&[space], 0, cutoff), 0);
         loop {
             let page = self.meta.scan(&due, BATCH).await?;
+            if page.rows.is_empty() {
+                return Ok(freed);
+            }
+            let held = self.bodies.held_elsewhere().await?;
             let (mut txn, mut files) = (Txn::new(), Vec::new());
             for (key, entry) in &page.rows {
                 due.resume_after(key);
                 let body: Body = RowReader::new(&entry.value)?.item()?;
-                if self.bodies.is_being_read(body.id) {
+                if self.bodies.is_being_read(body.id) || held.contains(body.id) {
                     continue;
                 }
-                if body.is_file {
+                if body.is_file || !self.bodies.disk.is_local() {
                     files.push(body.id);
                 } else {
                     txn.delete(keys::payload(body.id));
@@ -64,16 +95,17 @@ impl Store {
         }
     }
 
-    /// Queues the files that earlier runs wrote and never committed. Each run is walked once.
+    /// Queues the files that ended runs wrote and never committed. On a local disk each run is walked once.
     pub async fn sweep(&self) -> Result<()> {
+        if !self.bodies.disk.is_local() {
+            return self.sweep_closed_runs().await;
+        }
         for (key, _) in self.meta.scan_all(&KeyRange::prefix([keys::RUNS])).await? {
-            let run = key.last_chunk().map_or(self.bodies.run, |run| u64::from_be_bytes(*run));
-            if run == self.bodies.run {
+            let run = run_of(&key)?;
+            if run == self.bodies.run() {
                 continue;
             }
-            for folder in self.names_in(BodyId::run_folder(run)).await? {
-                self.sweep_folder(run, BodyId::run_folder(run).join(folder)).await?;
-            }
+            self.sweep_run(run).await?;
             let mut txn = Txn::new();
             txn.delete(key.to_vec());
             self.meta.commit(txn).await?;
@@ -81,15 +113,49 @@ impl Store {
         Ok(())
     }
 
+    async fn sweep_closed_runs(&self) -> Result<()> {
+        let due = self.meta.scan(&keys::between(&CLOSED_RUNS, 0, self.env.now()), BATCH).await?.rows;
+        if !due.is_empty() {
+            self.cancel_interrupted_moves().await?;
+        }
+        for (key, entry) in due {
+            let (run, pause) = (run_of(&key)?, RowReader::new(&entry.value)?.item::<Millis>()?);
+            self.sweep_run(run).await?;
+            let (mut txn, next) = (Txn::new(), self.env.now().saturating_add(pause));
+            txn.expect(key.to_vec(), Some(entry.version)).delete(key.to_vec());
+            schedule_sweep(&mut txn, run, next, pause.saturating_mul(SWEEP_BACKOFF));
+            match self.meta.commit(txn).await {
+                Ok(_) | Err(MetaError::Conflict) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    async fn sweep_run(&self, run: u64) -> Result<()> {
+        for folder in self.names_in(BodyId::run_folder(run)).await? {
+            self.sweep_folder(run, BodyId::run_folder(run).join(folder)).await?;
+        }
+        Ok(())
+    }
+
+    /// The run has ended, so a body without a reference can never get one.
     async fn sweep_folder(&self, run: u64, folder: PathBuf) -> Result<()> {
+        let mut found = BTreeSet::<BodyId>::new();
+        for name in self.names_in(folder.clone()).await? {
+            let id = u64::from_str_radix(&name, 16).map(|number| BodyId { run, number });
+            found.extend(id.ok().filter(|id| id.folder() == folder));
+        }
+        let (Some(&first), Some(&last)) = (found.first(), found.last()) else { return Ok(()) };
+        let mut named = HashSet::new();
+        for (row, _) in self.meta.scan_all(&first.references_through(last)).await? {
+            named.insert(BodyId::at_end_of(&row)?);
+        }
         let mut txn = Txn::new();
-        for name in self.names_in(folder).await? {
-            let Ok(number) = u64::from_str_radix(&name, 16) else { continue };
-            let id = BodyId { run, number };
-            if self.meta.get(&keys::references(id)).await?.is_none() {
+        for id in found {
+            if !named.contains(&id) {
                 self.queue_body(&mut txn, keys::GARBAGE, Body { id, size: 0, is_file: true });
             }
-            tokio::task::coop::consume_budget().await;
         }
         if txn.has_writes() {
             self.meta.commit(txn).await?;
@@ -105,7 +171,7 @@ impl Store {
 
 /// The folders are synced before the queue forgets the files, or a power cut could bring them back for good.
 fn remove_files(disk: &dyn Disk, files: &[BodyId]) -> io::Result<()> {
-    files.iter().try_for_each(|id| unless_missing(disk.remove(&id.path())))?;
+    disk.remove_all(&files.iter().map(|id| id.path()).collect::<Vec<_>>())?;
     let folders: BTreeSet<_> = files.iter().map(|id| id.folder()).collect();
     folders.iter().try_for_each(|folder| unless_missing(disk.sync_folder(folder)))
 }

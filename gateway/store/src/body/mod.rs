@@ -2,11 +2,15 @@
 //!
 //! A stored body is its blocks followed by a CRC32C of each. A small one is a value in the metadata store and
 //! rides in the commit that names it. A large one is a file, synced with its folder before that commit.
+//! On a disk that is not local, every body is a file.
 
 mod blocks;
 mod file;
 mod placement;
 mod reader;
+mod remote;
+pub(crate) mod runs;
+pub mod transfer;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
@@ -16,7 +20,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use minicbor::{Decode, Encode};
-use nunatak_meta::{Env, Meta, MetaError, Txn, record};
+use nunatak_meta::{Env, KeyRange, Meta};
 use parking_lot::Mutex;
 
 pub use blocks::{Blocks, CRC_BYTES};
@@ -25,7 +29,7 @@ pub use reader::BodyStream;
 pub use writer::{BodyWriter, Content};
 pub(crate) use writer::{Hashes, NewBody};
 
-use crate::{Disk, Result, keys};
+use crate::{Disk, Result, StoreError, keys};
 
 /// Never reused: each start of the store claims a new run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -39,6 +43,22 @@ pub(crate) struct BodyId {
 impl BodyId {
     pub fn to_bytes(self) -> [u8; 16] {
         (u128::from(self.run) << 64 | u128::from(self.number)).to_be_bytes()
+    }
+
+    pub fn at_end_of(row: &[u8]) -> Result<Self> {
+        let bytes =
+            row.last_chunk().ok_or_else(|| StoreError::Damaged("a body's row has a short key".into()))?;
+        let both = u128::from_be_bytes(*bytes);
+        Ok(Self { run: (both >> 64) as u64, number: both as u64 })
+    }
+
+    /// The rows that count the references of the bodies from this one to `last`.
+    pub fn references_through(self, last: Self) -> KeyRange {
+        KeyRange { start: keys::references(self), end: [keys::references(last), vec![0]].concat() }
+    }
+
+    pub fn all_references() -> KeyRange {
+        Self { run: 0, number: 0 }.references_through(Self { run: u64::MAX, number: u64::MAX })
     }
 
     pub fn run_folder(run: u64) -> PathBuf {
@@ -97,7 +117,10 @@ pub(crate) struct Bodies {
     meta: Arc<dyn Meta>,
     pub disk: Arc<dyn Disk>,
     pub cold: OnceLock<Arc<dyn ColdBytes>>,
-    pub run: u64,
+    env: Env,
+    run: AtomicU64,
+    /// The turn to replace a run that another node has closed.
+    claiming: tokio::sync::Mutex<()>,
     next_number: AtomicU64,
     durable_folders: Mutex<HashSet<PathBuf>>,
     /// How many open streams need each body. The collector leaves these alone.
@@ -106,22 +129,15 @@ pub(crate) struct Bodies {
 
 impl Bodies {
     pub async fn open(meta: Arc<dyn Meta>, disk: Arc<dyn Disk>, env: &Env) -> Result<Self> {
-        // The time keeps names in write order; the random bits keep them unique if the clock steps back.
-        let run = loop {
-            let run = (env.now() as u64) << 20 | env.random_u64() >> 44;
-            let mut txn = Txn::new();
-            txn.expect(keys::run(run), None).put(keys::run(run), vec![record::FORMAT]);
-            match meta.commit(txn).await {
-                Err(MetaError::Conflict) => {}
-                outcome => break outcome.map(|_| run)?,
-            }
-        };
+        let run = runs::claim(&*meta, env).await?;
         let (durable_folders, readers) = Default::default();
         Ok(Self {
             meta,
             disk,
             cold: OnceLock::new(),
-            run,
+            env: env.clone(),
+            run: AtomicU64::new(run),
+            claiming: tokio::sync::Mutex::default(),
             next_number: AtomicU64::new(0),
             durable_folders,
             readers,
@@ -129,7 +145,7 @@ impl Bodies {
     }
 
     pub fn next_id(&self) -> BodyId {
-        BodyId { run: self.run, number: self.next_number.fetch_add(1, Ordering::Relaxed) }
+        BodyId { run: self.run(), number: self.next_number.fetch_add(1, Ordering::Relaxed) }
     }
 
     pub fn is_being_read(&self, body: BodyId) -> bool {
