@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use nunatak_cluster::Database;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
-use nunatak_meta::{Embedded, Env, SealingKey};
+use nunatak_meta::{Embedded, Env};
 use nunatak_store::{LocalDisk, Store, transfer};
 use nunatak_tiers::{ObjectDisk, handover};
 use serde_json::json;
@@ -70,16 +70,6 @@ fn progress(step: &'static str) -> impl FnMut(u64) {
     }
 }
 
-/// The cluster's key must be the node's. Its file is made if it is missing.
-fn master_key(folder: &DataFolder, settings: &Settings, env: &Env) -> Result<SealingKey> {
-    let path = settings.master_key_file.as_deref().context("the cluster's settings need master_key_file")?;
-    if !path.exists() {
-        let key = folder.master_key(None, env)?;
-        read_or_create(path, || hex::encode(key.0) + "\n")?;
-    }
-    folder.master_key(Some(path), env)
-}
-
 /// Root keys are in no row, so the cluster may have others. Only a generated pair can be compared.
 fn describe_root_keys(settings: &Settings) -> &'static str {
     let generated = read_text(&settings.data.join(ROOT_KEYS)).ok().and_then(|text| parse_root_keys(&text));
@@ -102,7 +92,7 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     };
     let disk = Arc::new(ObjectDisk::new(objects).context("cluster.objects")?);
     let (env, folder) = (Env::system(), DataFolder::open(&data)?);
-    let master_key = master_key(&folder, &settings, &env)?;
+    let master_key = folder.master_key(settings.master_key_file.as_deref(), &env)?;
     let index = FjallEngine::open(&folder.object_index()).and_then(Embedded::start);
     let index = index.context("cannot open the object index")?;
     let pointers = SledEngine::open(&folder.catalog()).and_then(Embedded::start);
