@@ -1,6 +1,5 @@
 """Nodes over one database and one bucket, behind a proxy."""
 
-import json
 import os
 import secrets
 import signal
@@ -14,6 +13,7 @@ from cluster.postgres import Postgres
 from cluster.proxy import RoundRobin
 from harness.server import Server
 from tiers.peers import Minio, running_minio
+from tiers.server import toml
 
 
 class Objects:
@@ -25,19 +25,13 @@ class Objects:
         self.url = f"s3://{self.bucket}/lake"
         self._port = port
 
-    def setting(self, **more: str) -> str:
+    def setting(self) -> str:
         """The line for `[storage]` or `[cluster]`."""
-        options = _inline_table(self.store.options(self._port))
-        others = "".join(f", {name} = {json.dumps(value)}" for name, value in more.items())
-        return f'objects = {{ url = "{self.url}", options = {options}{others} }}\n'
+        return f"objects = {toml({'url': self.url, 'options': self.store.options(self._port)})}\n"
 
     def bodies(self) -> set[str]:
         """The keys of the bodies that are stored there now."""
         return {key for key in self.store.sizes(self.bucket) if key.startswith("lake/bodies/")}
-
-
-def _inline_table(values: dict[str, str]) -> str:
-    return "{ " + ", ".join(f"{name} = {json.dumps(value)}" for name, value in values.items()) + " }"
 
 
 @contextmanager
@@ -93,11 +87,12 @@ class Cluster:
         *,
         env: dict[str, str] | None = None,
         store_port: int | None = None,
+        objects: Objects | None = None,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.postgres = postgres
         self.database = postgres.new_database()
-        self.objects = Objects(object_store, store_port)
+        self.objects = objects or Objects(object_store, store_port)
         self.master_key_file = folder / "master.key"
         self.master_key_file.write_text(secrets.token_hex(32))
         self.config = (
@@ -127,12 +122,14 @@ class Cluster:
 
 
 @contextmanager
+def running_back_ends(folder: Path) -> Iterator[tuple[Postgres, Minio]]:
+    (folder / "minio").mkdir(parents=True)
+    with Postgres(folder) as postgres, running_minio(folder / "minio") as minio:
+        yield postgres, minio
+
+
+@contextmanager
 def running_cluster(folder: Path, nodes: int, config: str = "") -> Iterator[Cluster]:
     """With a PostgreSQL and a MinIO of its own."""
-    (folder / "minio").mkdir(parents=True)
-    with (
-        Postgres(folder) as postgres,
-        running_minio(folder / "minio") as minio,
-        Cluster(folder, postgres, minio, nodes, config) as cluster,
-    ):
+    with running_back_ends(folder) as back_ends, Cluster(folder, *back_ends, nodes, config) as cluster:
         yield cluster
