@@ -1,0 +1,1 @@
+"""The benchmark of clusters and replication: scripts/bench-cluster."""
