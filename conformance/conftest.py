@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from cluster.nodes import running_cluster
 from harness.environment import isolate_this_process
 from harness.server import Server
 from harness.spark import spark_session
@@ -20,13 +21,21 @@ SMALL_DATA = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cluster", type=int, metavar="NODES", help="make the shared server a cluster's proxy")
+
+
 def pytest_configure():
     isolate_this_process()
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def server(tmp_path_factory, pytestconfig):
     """The server that tests share. A test that stops or configures one takes `new_server`."""
+    if nodes := pytestconfig.getoption("cluster"):
+        with running_cluster(tmp_path_factory.mktemp("cluster"), nodes) as cluster:
+            yield cluster.front
+        return
     with Server(tmp_path_factory.mktemp("server")) as shared:
         yield shared
 

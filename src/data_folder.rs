@@ -25,7 +25,7 @@ fn sync_parent(path: &Path) -> io::Result<()> {
 }
 
 /// Gives the text of `path`, which is first written, whole and for its owner only, if it is missing.
-fn read_or_create(path: &Path, text: impl FnOnce() -> String) -> Result<String> {
+pub fn read_or_create(path: &Path, text: impl FnOnce() -> String) -> Result<String> {
     if !path.exists() {
         let draft = path.with_extension("new");
         let write = || {

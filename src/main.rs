@@ -5,6 +5,8 @@ mod cluster_settings;
 mod data_folder;
 mod logging;
 mod remote_settings;
+mod migrate;
+mod object_settings;
 mod server;
 mod settings;
 mod tier_settings;
@@ -29,6 +31,9 @@ enum Command {
     /// Run the server
     #[command(after_help = "Example:\n  nunatak serve --data /var/lib/nunatak --listen 0.0.0.0:9000")]
     Serve(settings::Flags),
+    /// Copy a stopped node's data into an empty cluster, and verify it
+    #[command(after_help = "Example:\n  nunatak migrate --data /var/lib/nunatak --config cluster.toml")]
+    Migrate(migrate::Arguments),
     #[command(flatten)]
     Client(client::Command),
 }
@@ -40,6 +45,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             logging::start(flags.log_format)?;
             runtime.block_on(server::run(settings::Settings::resolve(flags)?))
         }
+        Command::Migrate(arguments) => runtime.block_on(migrate::run(arguments)),
         Command::Client(command) => runtime.block_on(command.run()),
     }
 }

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nunatak_auth::KeyPair;
-use nunatak_maintenance::ScratchSpace;
+use nunatak_auth::{KeyPair, Remote};
+use nunatak_maintenance::editing::ScratchSpace;
 use nunatak_s3::Webhook;
 use serde::Deserialize;
 
+use crate::cluster_settings::{ClusterSection, ClusterSettings, NodeSettings};
 use crate::logging;
+use crate::object_settings::{self, ObjectsSection};
+use crate::remote_settings::RemotesSection;
 use crate::server::Limits;
 use crate::tier_settings::TiersSection;
 
@@ -33,6 +36,12 @@ pub struct Flags {
     pub log_format: logging::Format,
 }
 
+impl Flags {
+    pub fn of(data: PathBuf, config: PathBuf) -> Self {
+        Self { data: Some(data), listen: None, config: Some(config), log_format: logging::Format::Text }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
@@ -48,12 +57,14 @@ struct File {
     token_lifetime: Option<String>,
     master_key_file: Option<PathBuf>,
     tls: Option<Tls>,
+    cluster: Option<ClusterSection>,
     limits: LimitsSection,
     storage: StorageSection,
     tiers: TiersSection,
     catalog: CatalogSection,
     maintenance: MaintenanceSection,
     webhooks: BTreeMap<String, WebhookSection>,
+    remotes: RemotesSection,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +85,8 @@ struct LimitsSection {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct StorageSection {
+    objects: Option<ObjectsSection>,
+    cache_mb: Option<u32>,
     grace: Option<String>,
     reserve_mb: Option<u32>,
 }
@@ -107,6 +120,11 @@ pub struct Settings {
     pub master_key_file: Option<PathBuf>,
     pub account: String,
     pub tls: Option<Tls>,
+    pub cluster: Option<ClusterSettings>,
+    /// Where the bodies are, if not in the data folder.
+    pub objects: Option<nunatak_tiers::Address>,
+    pub cache_bytes: u64,
+    pub remotes: Vec<Remote>,
     pub limits: Limits,
     /// The bytes of the disk that new content leaves free.
     pub reserve: u64,
@@ -155,7 +173,7 @@ fn read_file(path: &Path) -> Result<File> {
     })
 }
 
-fn duration(name: &str, text: Option<String>, default: &str) -> Result<Duration> {
+pub fn duration(name: &str, text: Option<String>, default: &str) -> Result<Duration> {
     let text = text.as_deref().unwrap_or(default);
     let parsed =
         humantime::parse_duration(text).ok().filter(|span| !span.is_zero() && *span <= LONGEST_DURATION);
@@ -164,12 +182,12 @@ fn duration(name: &str, text: Option<String>, default: &str) -> Result<Duration>
     })
 }
 
-fn http_url(name: &str, text: &str) -> Result<reqwest::Url> {
+pub fn http_url(name: &str, text: &str) -> Result<reqwest::Url> {
     let url = reqwest::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     url.with_context(|| format!("{name} is not an http or https URL"))
 }
 
-fn is_plain(name: &str) -> bool {
+pub fn is_plain(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
@@ -244,9 +262,24 @@ impl Settings {
         let tls_key = file.tls.as_ref().map(|tls| tls.key.clone());
         let secret_files =
             [flags.config, file.master_key_file.clone(), tls_key].into_iter().flatten().collect();
+        let master_key_file = file.master_key_file.as_deref();
+        let node = NodeSettings { root_keys: root_keys.as_ref(), master_key_file, account: &account, region: &region };
+        let cluster = file.cluster.map(|section| section.resolve(&node)).transpose()?;
+        let objects = match (&cluster, file.storage.objects) {
+            (Some(_), Some(_)) => bail!("a cluster keeps its bodies in cluster.objects, not in storage.objects"),
+            (Some(cluster), None) => Some(cluster.objects.clone()),
+            (None, section) => section.map(ObjectsSection::resolve).transpose()?,
+        };
+        let (aging, remotes) = (file.tiers.aging(day)?, file.remotes.resolve()?);
+        let tiers = file.tiers.places(data.clone(), grace, secret_files)?;
+        cluster.iter().try_for_each(|cluster| cluster.require_shared_places(&tiers))?;
         Ok(Self {
-            aging: file.tiers.aging(day)?,
-            tiers: file.tiers.places(data.clone(), grace, secret_files)?,
+            aging,
+            tiers: object_settings::with_tiers_in(objects.as_ref(), tiers),
+            cache_bytes: object_settings::cache_bytes(objects.as_ref(), file.storage.cache_mb)?,
+            objects,
+            cluster,
+            remotes: remotes.clone(),
             maintenance: file
                 .maintenance
                 .resolve(day, ScratchSpace { folder: data.join("scratch"), reserve })?,
@@ -260,6 +293,7 @@ impl Settings {
             tls: file.tls,
             grace,
             s3: nunatak_s3::Settings {
+                remotes,
                 region: region.clone(),
                 domains,
                 webhooks: webhooks.collect::<Result<_>>()?,

@@ -4,7 +4,7 @@ mod admin;
 mod api;
 mod import;
 mod ingest;
-mod output;
+pub mod output;
 mod plugin;
 mod pull;
 mod replication;

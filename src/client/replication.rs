@@ -55,12 +55,31 @@ fn describe_buckets(routes: &Value) -> String {
     [columns(rows), notes.join("\n")].join("\n\n").trim_end().to_owned()
 }
 
+fn describe_tables(replicas: &Value) -> String {
+    if items(replicas).next().is_none() {
+        return "no table is replicated".into();
+    }
+    let mut rows = vec![["table", "destination", "state", "lag", ""].map(String::from)];
+    rows.extend(items(replicas).map(|replica| {
+        [
+            text(&replica["table"]),
+            format!("{}/{}", text(&replica["remote"]), text(&replica["destination"])),
+            text(&replica["state"]),
+            format!("{:.1} s", replica["lag_seconds"].as_f64().unwrap_or(0.0)),
+            replica["last_error"].as_str().unwrap_or_default().into(),
+        ]
+    }));
+    columns(rows)
+}
+
 impl Command {
     pub async fn run(self, api: &Api, output: Output) -> Result<()> {
         match self {
             Self::Status => {
                 let reply = api.call(Method::GET, &["replication"], None).await?;
-                output.print(&reply, |status| describe_buckets(&status["buckets"]))
+                output.print(&reply, |status| {
+ [describe_buckets(&status["buckets"]), describe_tables(&status["tables"])].join("\n\n")
+})
             }
             Self::Retry { bucket } => {
                 let body = Some(json!({ "bucket": bucket }));

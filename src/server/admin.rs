@@ -62,7 +62,7 @@ async fn administer(call: &Call<'_>, router: &Router, path: &[&str]) -> Result<V
         (_, ["plugins", rest @ ..]) => super::plugins::handle(plugins, call, rest).await?,
         (_, ["tiers" | "mounts", ..]) => tiers.handle(call, path).await?,
         (_, ["pulls", rest @ ..]) => super::pulls::handle(call, router, rest).await?,
-        (_, ["replication", rest @ ..]) => Box::pin(super::bucket_replication::handle(call, rest)).await?,
+        (_, ["replication", rest @ ..]) => Box::pin(super::replication::handle(call, &router.replication, rest)).await?,
         _ => return Err(call.unknown_route()),
     })
 }

@@ -1,108 +1,66 @@
 //! Wiring the parts together, and running them until a signal comes.
 
 mod admin;
+mod background;
+mod banner;
+mod bodies;
+mod cluster;
+mod console;
 mod empty_continue;
 mod listener;
 mod overload;
 mod plugins;
 mod pulls;
+mod replication;
 mod room;
 mod router;
 mod tiers;
 
-use std::fmt::Write as _;
 use std::io::Write as _;
-use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nunatak_auth::Directory;
 use nunatak_catalog::Catalog;
 use nunatak_ingest::Ingest;
 use nunatak_maintenance::Maintenance;
-use nunatak_meta::engine::{FjallEngine, SledEngine};
+use nunatak_meta::engine::{Engine, FjallEngine, SledEngine};
 use nunatak_meta::{Embedded, Env, Room};
 use nunatak_plugins::Plugins;
 use nunatak_pull::Pulls;
+use nunatak_replication::Replication;
 use nunatak_s3::S3Front;
-use nunatak_store::{LocalDisk, Store};
+use nunatak_store::LocalDisk;
 use nunatak_tables_http::TablesFront;
 use nunatak_tiers::Tiers;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
 
+use crate::cluster_settings::ClusterSettings;
 use crate::data_folder::{DataFolder, ROOT_KEYS};
 use crate::settings::Settings;
+use banner::{banner, public_url};
+use bodies::Bodies;
+use cluster::{Cluster, Stores};
 use listener::Listener;
 use overload::Budget;
 pub use overload::Limits;
 use router::{Folders, Router};
 use tiers::TierRoutes;
 
-const LONGEST_COLLECTOR_PAUSE: Duration = Duration::from_secs(10);
-
 pub async fn run(settings: Settings) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let listener = Listener::bind(&settings.listen, settings.tls.as_ref(), settings.limits).await?;
-    let (env, folder) = (Env::system(), DataFolder::open(&settings.data)?);
-    let key_file = settings.root_keys.is_none().then(|| settings.data.join(ROOT_KEYS));
-    let root_keys = settings.root_keys.map_or_else(|| folder.root_keys(&env), Ok)?;
-    let master_key = folder.master_key(settings.master_key_file.as_deref(), &env)?;
-
+    let (address, folder) = (listener.address()?, DataFolder::open(&settings.data)?);
     let room = Arc::new(Room::open(&settings.data, settings.reserve).context("cannot measure the disk")?);
-    let index = FjallEngine::open(&folder.object_index())
-        .and_then(|engine| Embedded::start_within(Arc::new(engine), Some(room.clone())));
-    let index = Arc::new(index.context("cannot open the object index")?);
-    let pointers = SledEngine::open(&folder.catalog())
-        .and_then(|engine| Embedded::start_within(Arc::new(engine), Some(room.clone())))
-        .context("cannot open the catalog")?;
-    let pointers = Arc::new(pointers);
-    let plugins = Arc::new(Plugins::new(pointers.clone(), env.clone()));
-    let directory =
-        Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
-    let mount_key = master_key.derive(b"mounts");
-    let store =
-        Store::open(index, Arc::new(LocalDisk::new(folder.bodies()).within(room.clone())), master_key, env)
-            .await?;
-    let store = Arc::new(store.with_aging(settings.aging));
-    let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
-    let tier_routes = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers: tiers.clone() };
-    let catalog = Catalog::open(pointers, store.clone(), settings.catalog).await?;
-    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance, plugins.clone()));
 
-    let url = public_url(listener.address()?, settings.tls.is_some());
+    let (url, data, grace) = (public_url(address, settings.tls.is_some()), settings.data.clone(), settings.grace);
+    let key_file = settings.root_keys.is_none().then(|| data.join(ROOT_KEYS));
     let banner =
         banner(settings.tables.public_url.as_ref().unwrap_or(&url), &settings.s3.region, key_file.as_deref());
-    let tables = Arc::new(TablesFront {
-        ingest: Arc::new(Ingest::new(catalog.clone(), maintenance.clone())),
-        catalog,
-        maintenance: maintenance.clone(),
-        directory: directory.clone(),
-        settings: settings.tables,
-    });
-    let s3 = S3Front::new(store.clone(), directory, Arc::new(Folders(tables.clone())), settings.s3);
-    let pulls = Pulls::new(tables.catalog.clone());
-    let router = Arc::new(Router {
-        s3,
-        tables,
-        tiers: tier_routes,
-        pulls,
-        plugins,
-        budget: Budget::new(settings.limits),
-    });
-    let mut background = JoinSet::new();
-    background.spawn(router.tables.ingest.clone().run_imports(router.tables.clone()));
-    background.spawn(collect_garbage(store, settings.grace));
-    background.spawn(tiers.clone().run());
-    let for_loads = router.tables.ingest.clone();
-    background.spawn(async move { for_loads.forget_old_loads().await });
-    let (for_events, for_jobs) = (router.clone(), maintenance.clone());
-    background.spawn(async move { for_events.s3.deliver_events().await });
-    background.spawn(async move { for_jobs.run().await });
+    let router = Arc::new(assemble(settings, &folder, &room, address.to_string()).await?);
+    let mut background = background::start(&router, grace);
 
-    tracing::info!(url, data = %settings.data.display(), version = env!("CARGO_PKG_VERSION"), "ready");
+    tracing::info!(url, data = %data.display(), version = env!("CARGO_PKG_VERSION"), "ready");
     // A closed standard output is no reason not to serve.
     let _ = std::io::stdout().write_all(banner.as_bytes());
     let mut restarts = false;
@@ -113,61 +71,64 @@ pub async fn run(settings: Settings) -> Result<()> {
             _ = interrupt.recv() => {}
         }
         tracing::info!("stopping");
-        maintenance.stop();
+        router.tables.maintenance.stop();
     };
-    listener.serve(router, stop).await;
+    listener.serve(router.clone(), stop).await;
     background.shutdown().await;
-    if let Err(error) = tiers.flush().await {
+    if let Err(error) = router.tiers.tiers.flush().await {
         tracing::warn!(%error, "the last reads and moves were not counted");
+    }
+    if let Some(cluster) = &router.cluster {
+        cluster.leave().await;
     }
     if restarts { Err(room::restart()) } else { Ok(()) }
 }
 
-async fn collect_garbage(store: Arc<Store>, grace: Duration) {
-    let mut is_swept = false;
-    loop {
-        tokio::time::sleep(grace.min(LONGEST_COLLECTOR_PAUSE)).await;
-        if !is_swept {
-            is_swept = store
-                .sweep()
-                .await
-                .inspect_err(|error| tracing::error!(%error, "the sweep for unfinished bodies failed"))
-                .is_ok();
-        }
-        if let Err(error) = store.collect(grace).await {
-            tracing::error!(%error, "garbage collection failed");
-        }
-    }
-}
-
-fn public_url(address: SocketAddr, is_tls: bool) -> String {
-    let address = if address.ip().is_unspecified() {
-        SocketAddr::from(([127, 0, 0, 1], address.port()))
-    } else {
-        address
+/// `label` names this node in a cluster.
+async fn assemble(settings: Settings, folder: &DataFolder, room: &Arc<Room>, label: String) -> Result<Router> {
+    let env = Env::system();
+    let root_keys = settings.root_keys.map_or_else(|| folder.root_keys(&env), Ok)?;
+    settings.cluster.iter().try_for_each(ClusterSettings::require_master_key_file)?;
+    let master_key = folder.master_key(settings.master_key_file.as_deref(), &env)?;
+    let cluster = match &settings.cluster {
+        Some(shared) => Some(Cluster::join(shared, label, &master_key, &env).await?),
+        None => None,
     };
-    format!("{}://{address}", if is_tls { "https" } else { "http" })
+    let (index, pointers) = match &cluster {
+        Some(cluster) => cluster.stores(),
+        None => open_embedded(folder, room)?,
+    };
+
+    let plugins = Arc::new(Plugins::new(pointers.clone(), env.clone()));
+    let directory =
+        Arc::new(Directory::new(index.clone(), &master_key, &settings.account, root_keys, env.clone()));
+    let mount_key = master_key.derive(b"mounts");
+    let bodies =
+        Bodies { objects: settings.objects.as_ref(), cache_bytes: settings.cache_bytes, data_folder: &settings.data };
+    let disk = LocalDisk::new(folder.bodies()).within(room.clone());
+    let store = Arc::new(bodies.open_store(index, disk, master_key, env).await?.with_aging(settings.aging));
+    let tiers = Arc::new(Tiers::open(store.clone(), settings.tiers).await?);
+    let tiers = TierRoutes { mounts: tiers.open_mounts(mount_key)?, tiers };
+    let catalog = Catalog::open(pointers, store.clone(), settings.catalog).await?;
+    let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance, plugins.clone()));
+    let replication = Replication::new(catalog.clone(), settings.remotes.clone(), settings.tables.region.clone());
+    let tables = Arc::new(TablesFront {
+        ingest: Arc::new(Ingest::new(catalog.clone(), maintenance.clone())),
+        catalog: catalog.clone(),
+        maintenance,
+        directory: directory.clone(),
+        remotes: settings.remotes,
+        settings: settings.tables,
+    });
+    let s3 = S3Front::new(store, directory, Arc::new(Folders(tables.clone())), settings.s3);
+    let (pulls, budget) = (Pulls::new(catalog), Budget::new(settings.limits));
+    Ok(Router { s3, tables, tiers, pulls, plugins, replication, cluster, budget })
 }
 
-/// How to connect. It names the keys' file and never the secret, since standard output often ends in a log.
-fn banner(url: &str, region: &str, key_file: Option<&Path>) -> String {
-    let mut text = format!("Nunatak is ready at {url}\n\nIn another shell:\n\n");
-    if let Some(path) = key_file {
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let _ = writeln!(text, "  . '{}'", path.display().to_string().replace('\'', r"'\''"));
-    }
-    text + &format!(
-        "  export AWS_ACCESS_KEY_ID=$NUNATAK_ACCESS_KEY AWS_SECRET_ACCESS_KEY=$NUNATAK_SECRET_KEY
-  export AWS_ENDPOINT_URL={url} AWS_DEFAULT_REGION={region} NUNATAK_URL={url}
-  aws s3 mb s3://files
-  aws s3tables create-table-bucket --name lake
-
-For Spark, PyIceberg or DuckDB:
-
-  uri         {url}/iceberg
-  warehouse   lake
-  credential  $NUNATAK_ACCESS_KEY:$NUNATAK_SECRET_KEY
-
-"
-    )
+fn open_embedded(folder: &DataFolder, room: &Arc<Room>) -> Result<Stores> {
+    let start = |engine: Arc<dyn Engine>| Embedded::start_within(engine, Some(room.clone())).map(Arc::new);
+    let index = FjallEngine::open(&folder.object_index()).and_then(|engine| start(Arc::new(engine)));
+    let index = index.context("cannot open the object index")?;
+    let pointers = SledEngine::open(&folder.catalog()).and_then(|engine| start(Arc::new(engine)));
+    Ok((index, pointers.context("cannot open the catalog")?))
 }

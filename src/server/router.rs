@@ -9,14 +9,17 @@ use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
 use nunatak_auth::{AuthError, Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
 use nunatak_catalog::CatalogError;
+use nunatak_cluster::as_request;
 use nunatak_plugins::Plugins;
 use nunatak_pull::Pulls;
+use nunatak_replication::Replication;
 use nunatak_s3::{Body, S3Front, TableFolders, Touch};
-use nunatak_store::{KeySource, StoreError};
+use nunatak_store::{KeySource, Store, StoreError};
 use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront, json_response};
 use serde_json::json;
 
-use super::admin;
+use super::cluster::Cluster;
+use super::{admin, console};
 use super::overload::{Budget, Download, Hangup, Upload};
 use super::tiers::TierRoutes;
 
@@ -28,6 +31,8 @@ pub struct Router {
     pub tiers: TierRoutes,
     pub pulls: Pulls,
     pub plugins: Arc<Plugins>,
+    pub replication: Replication,
+    pub cluster: Option<Cluster>,
     pub budget: Budget,
 }
 
@@ -92,6 +97,10 @@ impl Protocol {
 }
 
 impl Router {
+    pub fn store(&self) -> &Arc<Store> {
+        self.tables.catalog.store()
+    }
+
     async fn protocol(&self, request: &Parts, service: Option<&str>) -> Protocol {
         let path = request.uri.path();
         let is_special = path.starts_with("/_nunatak/") || path.starts_with(REST_CATALOG);
@@ -106,7 +115,8 @@ impl Router {
                 && path != "/iceberg/v1/oauth/tokens" =>
             {
                 // An anonymous request is the catalog's to refuse, unless it may be for a public bucket.
-                let has_bucket = self.tables.catalog.store().bucket("iceberg").await.is_ok();
+                let bucket = self.store().bucket("iceberg").await;
+                let has_bucket = !matches!(bucket, Err(StoreError::NoSuchBucket));
                 if has_bucket { Protocol::S3 } else { Protocol::Json(Api::RestCatalog) }
             }
             _ if is_special => Protocol::Json(Api::RestCatalog),
@@ -143,7 +153,7 @@ impl Router {
                 // On a task of its own, so that a client that hangs up does not stop a commit between its steps.
                 let lost =
                     |_| Error::new(Kind::CommitStateUnknown, "the request failed unexpectedly").to_rest();
-                tokio::spawn(self.clone().json(api, request)).await.unwrap_or_else(lost).map(Body::from)
+                tokio::spawn(as_request(Box::pin(self.clone().json(api, request)))).await.unwrap_or_else(lost).map(Body::from)
             }
             protocol => {
                 let request = nunatak_s3::Incoming {
@@ -153,9 +163,10 @@ impl Router {
                     connection,
                     request_id: request_id.clone(),
                 };
-                match protocol {
-                    Protocol::Sts => Box::pin(self.s3.handle_sts(request, body)).await,
-                    _ => self.s3.handle(request, body).await,
+                match (protocol, &self.cluster) {
+                    (Protocol::Sts, _) => Box::pin(self.s3.handle_sts(request, body)).await,
+                    (_, Some(node)) => Box::pin(node.serve_s3(&self.s3, request, body)).await,
+                    (_, None) => self.s3.handle(request, body).await,
                 }
             }
         };
@@ -191,7 +202,14 @@ impl Router {
             Api::Glue => self.tables.handle_glue(request).await,
             Api::RestCatalog => self.tables.handle_rest(request).await,
             Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
-                json_response(200, &json!({ "status": "ok" }))
+                if self.cluster.as_ref().is_none_or(Cluster::can_serve) {
+                    json_response(200, &json!({ "status": "ok" }))
+                } else {
+                    Error::new(Kind::Unavailable, "this node cannot reach the database").to_rest()
+                }
+            }
+            Api::Own if console::pages::is_page(request.parts.uri.path()) => {
+                console::pages::serve(&request.parts, self.tables.catalog.env())
             }
             Api::Own => admin::handle(&self, request).await.unwrap_or_else(|error| error.to_rest()),
             Api::Unknown => {

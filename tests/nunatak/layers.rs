@@ -5,8 +5,12 @@ use std::process::Command;
 use serde_json::Value;
 
 /// Each crate of the workspace, with the others that it may use.
-const LAYERS: [(&str, &str); 15] = [
+const LAYERS: [(&str, &str); 19] = [
     ("meta", ""),
+    ("cluster", "meta"),
+    ("load", "auth"),
+    ("replication", "meta store auth catalog pull"),
+    ("safekeeping", "meta store tiers files catalog"),
     ("store", "meta"),
     ("tiers", "meta store"),
     ("auth", "meta"),
@@ -24,12 +28,13 @@ const LAYERS: [(&str, &str); 15] = [
 ];
 
 /// Wire libraries, with the crates that may use them.
-const WIRE: [(&str, &str); 6] = [
+const WIRE: [(&str, &str); 7] = [
     ("s3s", "s3"),
     ("quick-xml", "s3"),
-    ("reqwest", "s3 tiers pull"),
+    ("reqwest", "s3 tiers pull replication"),
     ("hyper", ""),
-    ("http", "s3 auth tables-http pull"),
+    ("http", "s3 auth tables-http pull replication load"),
+    ("tokio-postgres", "cluster"),
     ("wasmtime", "plugins"),
 ];
 

@@ -71,7 +71,7 @@ pub enum StoreError {
     #[error("stored data is damaged: {0}")]
     Damaged(String),
     #[error("storage failed: {0}")]
-    Disk(#[from] io::Error),
+    Disk(#[source] io::Error),
     #[error(transparent)]
     Meta(#[from] MetaError),
 }
@@ -80,6 +80,13 @@ impl StoreError {
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
         matches!(self, Self::Disk(error) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
+}
+
+/// A disk that is not local wraps [`StoreError::PlaceDown`] in its errors.
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        error.downcast::<Self>().unwrap_or_else(Self::Disk)
     }
 }
 

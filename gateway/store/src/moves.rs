@@ -176,11 +176,11 @@ impl Store {
         self.commit_unless_raced(txn).await
     }
 
-    /// Gives up the moves that earlier runs began. They are still queued.
+    /// Gives up the moves that ended runs began. They are still queued.
     pub async fn cancel_interrupted_moves(&self) -> Result<()> {
         for (_, entry) in self.meta.scan_all(&KeyRange::prefix([keys::INTENTS])).await? {
             let intent: Unneeded = RowReader::new(&entry.value)?.item()?;
-            if intent.placement.id.run != self.bodies.run {
+            if self.bodies.has_ended(intent.placement.id.run).await? {
                 self.cancel(intent).await?;
             }
         }
@@ -193,10 +193,14 @@ impl Store {
         let (mut range, mut due) = (keys::between(&[keys::DISCARDS, tier as u8], 0, cutoff), Vec::new());
         loop {
             let page = self.meta.scan(&range, limit).await?;
+            if page.rows.is_empty() {
+                return Ok(due);
+            }
+            let held = self.bodies.held_elsewhere().await?;
             for (row, entry) in page.rows {
                 range.resume_after(&row);
                 let Unneeded { body, placement } = RowReader::new(&entry.value)?.item()?;
-                if !self.bodies.is_being_read(body) {
+                if !self.bodies.is_being_read(body) && !held.contains(body) {
                     due.push(Discard { row, placement });
                 }
             }

@@ -3,7 +3,9 @@
 
 mod address;
 mod background;
+mod bodies;
 mod counters;
+pub mod handover;
 mod marker;
 mod mounts;
 mod mover;
@@ -18,6 +20,7 @@ use nunatak_meta::SealingKey;
 use nunatak_store::{Result, Store, Tier};
 
 pub use address::{Address, Backend};
+pub use bodies::{ObjectDisk, require_local_bodies};
 pub use mounts::Mounts;
 pub use settings::{Prices, Settings, TierSettings};
 

@@ -13,8 +13,8 @@ const HOLDING_MEMORY: Millis = 60_000;
 
 /// Where a tier is, as stored in a note.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Site {
-    address: String,
+pub struct Site {
+    pub address: String,
     /// In the marker. It changes with the address, so that the place left behind no longer passes.
     token: String,
     /// Noted before it is written to the marker: after a crash, the marker may hold either.
@@ -36,7 +36,7 @@ fn text(token: &str) -> Bytes {
 }
 
 impl Site {
-    fn note(tier: Tier) -> String {
+    pub fn note(tier: Tier) -> String {
         format!("tier address {}", tier.name())
     }
 

@@ -6,7 +6,7 @@ mod relay;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hyper::body::Incoming;
+use nunatak_auth::WireBody;
 use nunatak_cluster::{Database, Identity, Node};
 use nunatak_meta::{Env, Foresight, Meta, Recollection, SealingKey};
 use nunatak_s3::{Body, S3Front};
@@ -55,7 +55,7 @@ impl Cluster {
         &self,
         s3: &S3Front,
         request: nunatak_s3::Incoming,
-        body: Incoming,
+        body: impl WireBody,
     ) -> http::Response<Body> {
         let mut foresight = Foresight::new(&self.recollection);
         s3.foresee(&mut foresight, &request);

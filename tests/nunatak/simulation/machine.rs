@@ -131,6 +131,6 @@ fn maintenance_settings() -> nunatak_maintenance::Settings {
         drop_grace_days: 10,
         threads: 1,
         sort_bytes: 64 << 20,
-        scratch: std::env::temp_dir(),
+        scratch: nunatak_maintenance::editing::ScratchSpace { folder: std::env::temp_dir(), reserve: 0 },
     }
 }

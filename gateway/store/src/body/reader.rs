@@ -91,6 +91,9 @@ fn pieces(extent: Extent, piece_bytes: u64) -> impl Iterator<Item = (Body, Range
 
 /// Tries the place where the body was written, and looks it up only on a miss.
 async fn read_piece(bodies: Arc<Bodies>, body: Body, window: Window) -> Result<Bytes> {
+    if !bodies.disk.is_local() {
+        return Box::pin(bodies.read_remote_piece(body.id, window)).await;
+    }
     if body.is_file
         && let Some(blocks) = read_from_memory(&bodies, body.id, &window)
     {
@@ -150,7 +153,7 @@ fn read_file(bodies: &Bodies, id: BodyId, window: &Window) -> Result<Option<Bloc
 impl Bodies {
     /// Of a body that is where it was written. Only its size tells.
     pub async fn is_encrypted(&self, body: Body) -> Result<bool> {
-        let size = if body.is_file {
+        let size = if body.is_file || !self.disk.is_local() {
             let disk = self.disk.clone();
             spawn_blocking(move || disk.open(&body.id.path()).and_then(|file| file.size())).await??
         } else {
@@ -173,6 +176,7 @@ impl Bodies {
         let window = Arc::new(Window::without_key(body, range, is_encrypted));
         let found = match source {
             Some(placement) => Some(self.read_placed(placement, &window).await?),
+            None if !self.disk.is_local() => self.read_remote_afresh(body.id, &window).await?,
             None if body.is_file => {
                 let (bodies, window) = (self.clone(), window.clone());
                 spawn_blocking(move || read_file(&bodies, body.id, &window)).await??

@@ -1,6 +1,7 @@
-//! The routes for the replication of buckets, under `/_nunatak/v1/replication`.
+//! The routes for the state of replication, under `/_nunatak/v1/replication`.
 
 use chrono::{DateTime, SecondsFormat};
+use nunatak_replication::Replication;
 use nunatak_store::Store;
 use nunatak_store::replication::{Report, Route};
 use nunatak_tables_http::{Call, Error, Kind, Result};
@@ -14,10 +15,10 @@ struct Retry {
 }
 
 /// The caller is known to be an administrator.
-pub async fn handle(call: &Call<'_>, path: &[&str]) -> Result<Value> {
+pub async fn handle(call: &Call<'_>, tables: &Replication, path: &[&str]) -> Result<Value> {
     let store = call.front.catalog.store();
     match (call.parts.method.as_str(), path) {
-        ("GET", []) => Ok(json!({ "buckets": status(store).await? })),
+        ("GET", []) => Ok(json!({ "buckets": status(store).await?, "tables": tables.status().await? })),
         ("POST", ["retry"]) => {
             let Retry { bucket } = call.json()?;
             retry(store, bucket.as_deref()).await
