@@ -17,7 +17,48 @@ macro_rules! built_in {
     };
 }
 
-const FILES: &[(&str, &str)] = built_in!["icon.svg",];
+const FILES: &[(&str, &str)] = built_in![
+    "api/digests.js",
+    "api/http.js",
+    "api/lake.js",
+    "api/s3.js",
+    "api/session.js",
+    "api/signing.js",
+    "api/upload.js",
+    "icon.svg",
+    "main.js",
+    "pages/bucket/actions.js",
+    "pages/bucket/folder.js",
+    "pages/bucket/list.js",
+    "pages/bucket/object.js",
+    "pages/bucket/preview.js",
+    "pages/connect.js",
+    "pages/imports.js",
+    "pages/overview.js",
+    "pages/plugins.js",
+    "pages/sign-in.js",
+    "pages/table/files.js",
+    "pages/table/list.js",
+    "pages/table/maintenance.js",
+    "pages/table/page.js",
+    "pages/table/schema.js",
+    "pages/table/snapshots.js",
+    "pages/tiers.js",
+    "pages/users.js",
+    "styles/controls.css",
+    "styles/data.css",
+    "styles/shell.css",
+    "styles/theme.css",
+    "ui/charts.js",
+    "ui/dialogs.js",
+    "ui/dom.js",
+    "ui/format.js",
+    "ui/icons.js",
+    "ui/jump.js",
+    "ui/routes.js",
+    "ui/uploads.js",
+    "ui/widgets.js",
+];
 
 pub fn is_page(path: &str) -> bool {
     path.strip_prefix(ROOT).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
