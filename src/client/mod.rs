@@ -2,6 +2,7 @@
 
 mod admin;
 mod api;
+mod connect;
 mod import;
 mod ingest;
 pub mod output;
@@ -88,6 +89,9 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
+    /// Print the settings that connect a client to the server
+    #[command(after_help = "Example:\n  nunatak connect duckdb --warehouse lake")]
+    Connect(connect::Command),
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -110,6 +114,7 @@ impl Command {
             Self::Mount { command, output } => command.run(&api, output).await,
             Self::Pull(arguments) => arguments.run(&api).await,
             Self::Replication { command, output } => command.run(&api, output).await,
+            Self::Connect(command) => command.run(&api).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }

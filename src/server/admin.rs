@@ -23,6 +23,9 @@ pub async fn handle(router: &Router, request: Request) -> Result<Response> {
     let call = front.authenticate(request).await?;
     let segments = call.segments(2)?;
     match &segments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        path @ (["session" | "connect" | "preview"] | ["tables", _, "sample"]) => {
+            Box::pin(super::console::route(&call, &router.s3, path)).await
+        }
         ["tables", rest @ ..] => call.route_tables(rest).await,
         path => Ok(json_response(200, &administer(&call, router, path).await?)),
     }

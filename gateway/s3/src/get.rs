@@ -143,6 +143,7 @@ pub async fn object(call: &Call) -> Result<Response> {
     lock::describe(call, &mut headers, subject, &detail.attributes)?;
     encryption::describe(call, &mut headers, detail.encryption.as_ref());
     apply_overrides(call, &mut headers)?;
+    crate::sandbox::confine(call, &mut headers)?;
 
     let body =
         if call.method == Method::HEAD { Body::empty() } else { content(call, &object, range, key).await? };

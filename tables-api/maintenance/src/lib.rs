@@ -11,6 +11,7 @@ mod dropped;
 mod erase;
 mod expiry;
 mod health;
+mod inspect;
 mod keying;
 mod listed;
 mod manifests;
@@ -42,6 +43,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 pub use erase::Erasure;
 pub use health::{Health, Verdict};
+pub use inspect::Sample;
 pub use progress::Running;
 pub use records::time_column;
 pub use survey::Contents;

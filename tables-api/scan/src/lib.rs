@@ -9,6 +9,7 @@ mod filter;
 mod key_ranges;
 mod layout;
 mod literal;
+mod partitions;
 mod predicate;
 mod prune;
 mod render;
@@ -28,6 +29,7 @@ use nunatak_files::{ManifestContent, ManifestFile, Status};
 use serde_json::Value;
 
 pub use key_ranges::KeyRanges;
+pub use partitions::describe_partition;
 pub use predicate::{Judge, Matching, Predicate, time_columns};
 pub use render::omit_null_partitions;
 pub use request::ScanRequest;

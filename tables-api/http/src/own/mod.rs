@@ -3,6 +3,7 @@
 mod dropped;
 mod history;
 mod imports;
+mod inspect;
 mod keying;
 mod replicas;
 mod rows;
@@ -29,6 +30,8 @@ impl Call<'_> {
             ("GET", ["dropped"]) => dropped::list(self).await,
             ("GET", [name]) => show(self, &load(self, READ_TABLE, name).await?).await,
             ("GET", [name, "history"]) => history::list(&load(self, READ_TABLE, name).await?),
+            ("GET", [name, "definition"]) => inspect::definition(&load(self, READ_TABLE, name).await?),
+            ("GET", [name, "files"]) => inspect::files(self, &load(self, READ_TABLE, name).await?).await,
             ("POST", [name, "rollback"]) => {
                 history::rollback(self, &load(self, WRITE_TABLE, name).await?).await
             }

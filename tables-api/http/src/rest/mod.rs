@@ -5,7 +5,7 @@ mod namespaces;
 mod oauth;
 mod planning;
 mod tables;
-mod vending;
+pub(crate) mod vending;
 mod views;
 
 use nunatak_catalog::{CatalogError, Kind, RECEIPT_LIFETIME, Receipt, TableBucket, TableName};

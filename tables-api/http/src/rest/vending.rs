@@ -33,7 +33,7 @@ pub struct StorageAccess {
     pub storage_credentials: Option<Vec<Credential>>,
 }
 
-fn own_url(call: &Call<'_>) -> String {
+pub fn own_url(call: &Call<'_>) -> String {
     call.front.settings.public_url.clone().unwrap_or_else(|| {
         // The caller is only told about itself, so a proxy's word can be taken here.
         let is_tls = call.caller.connection.is_tls || call.header("x-forwarded-proto") == Some("https");
