@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nunatak_auth::KeyPair;
-use nunatak_maintenance::ScratchSpace;
+use nunatak_maintenance::editing::ScratchSpace;
 use nunatak_s3::Webhook;
 use serde::Deserialize;
 

@@ -1,6 +1,5 @@
 //! STS: GetCallerIdentity, GetSessionToken and AssumeRole. A role is a user: `role/NAME` has NAME's rights.
 
-use bytes::Bytes;
 use http::HeaderMap;
 use nunatak_auth::policy::{Kind, Policy};
 use nunatak_auth::{

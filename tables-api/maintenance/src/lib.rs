@@ -86,7 +86,7 @@ pub struct Settings {
     /// What a sort, or the keys of equality deletes, may hold in memory.
     pub sort_bytes: usize,
     /// Where a sort spills.
-    pub scratch: ScratchSpace,
+    pub scratch: spill::ScratchSpace,
 }
 
 impl Settings {
