@@ -2,12 +2,19 @@
 
 use bytes::Bytes;
 use nunatak_meta::Millis;
+use nunatak_store::transplant::RESTORED_NOTE;
 use nunatak_store::{Result, Store, StoreError, Tier};
+use object_store::path::Path as Name;
+use object_store::{GetOptions, ObjectStore};
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
+use crate::address::{READ_TIMEOUT, invalid};
 use crate::place::{Place, Places};
 
 const STORE_ID: &str = "store id";
+/// The ids of the stores that this one is a restored copy of.
+const ORIGINALS: &str = "original store ids";
 /// Not for ever, so that a tier that is lost can be used again once its objects are deleted.
 const HOLDING_MEMORY: Millis = 60_000;
 
@@ -55,8 +62,47 @@ impl Site {
     }
 }
 
+/// Has a restored copy forget its original's id, and so every name on the tiers. Each step can be repeated.
+async fn part_from_original(store: &Store) -> Result<()> {
+    let id = store.note::<String>(STORE_ID).await?;
+    let remember = move |ids: &mut Vec<String>| {
+        if !id.is_empty() && !ids.contains(&id) {
+            ids.push(id.clone());
+        }
+    };
+    store.edit_note::<Vec<String>>(ORIGINALS, &remember).await?;
+    store.edit_note::<String>(STORE_ID, &String::clear).await?;
+    store.edit_note::<bool>(RESTORED_NOTE, &|is_restored: &mut bool| *is_restored = false).await.map(drop)
+}
+
+/// A restored copy is often started with its original's settings. It keeps out of a place until the original's
+/// folder is gone from there.
+async fn require_no_original(store: &Store, place: &Place) -> Result<()> {
+    for id in store.note::<Vec<String>>(ORIGINALS).await? {
+        for tier in Tier::ALL {
+            let path = format!("{}/nunatak-{id}/{}/marker", place.backend.prefix, tier.name());
+            let name = Name::parse(path).map_err(invalid)?;
+            let marker = place.backend.store.get_opts(&name, GetOptions::default());
+            let cause = match timeout(READ_TIMEOUT, marker).await {
+                Ok(Err(object_store::Error::NotFound { .. })) => continue,
+                Ok(Ok(_)) => format!(
+                    "it belongs to the server that this one was restored from: give the tier another url, or \
+                     delete nunatak-{id} there once that server is gone"
+                ),
+                Ok(Err(error)) => error.to_string(),
+                Err(elapsed) => elapsed.to_string(),
+            };
+            return Err(place.mark_down(&cause));
+        }
+    }
+    Ok(())
+}
+
 /// Keeps apart the data folders that share a remote bucket.
 pub async fn store_id(store: &Store) -> Result<String> {
+    if store.note::<bool>(RESTORED_NOTE).await? {
+        part_from_original(store).await?;
+    }
     let fresh = hex::encode(store.env().random::<8>());
     let keep_or_set = move |id: &mut String| {
         if id.is_empty() {
@@ -147,6 +193,7 @@ pub async fn probe(store: &Store, place: &Place) -> Result<()> {
         if holds_bytes(store, place).await? {
             return Err(place.mark_down(&"its marker is missing"));
         }
+        require_no_original(store, place).await?;
         let content = {
             let mut marker = place.marker.lock();
             marker.writes += 1;
