@@ -1,5 +1,7 @@
 //! The data folder: its lock, its format, and the secrets that are made at the first start.
 
+mod backups;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -8,10 +10,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use nunatak_auth::KeyPair;
 use nunatak_meta::{Env, SealingKey};
+use nunatak_safekeeping::{FORMAT, require_format};
 
 use crate::settings::read_text;
 
-const FORMAT: u32 = 1;
+const FORMAT_FILE: &str = "format";
+const MASTER_KEY: &str = "master.key";
+const FINGERPRINT: &str = "master.fingerprint";
+const MUTED: &str = "muted";
 pub const ROOT_KEYS: &str = "root-keys.env";
 
 pub struct DataFolder {
@@ -47,24 +53,32 @@ pub fn parse_root_keys(text: &str) -> Option<KeyPair> {
 }
 
 impl DataFolder {
-    pub fn open(root: &Path) -> Result<Self> {
+    pub fn exists(root: &Path) -> bool {
+        root.join(FORMAT_FILE).exists()
+    }
+
+    fn lock(root: &Path) -> Result<Self> {
         let cannot_open = || format!("cannot open the data folder {}", root.display());
         DirBuilder::new().recursive(true).mode(0o700).create(root).with_context(cannot_open)?;
         let lock = File::create(root.join("lock")).with_context(cannot_open)?;
         match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if backups::is_backup(root) => {
+                bail!("a backup, a restore or a starting server is using {}", root.display())
+            }
             Err(TryLockError::WouldBlock) => {
                 bail!("another server is using the data folder {}", root.display())
             }
             locked => locked.with_context(cannot_open)?,
         }
-        let format = read_or_create(&root.join("format"), || format!("{FORMAT}\n"))?;
-        ensure!(
-            format.trim() == FORMAT.to_string(),
-            "{} is in format {}, and this release reads format {FORMAT}",
-            root.display(),
-            format.trim()
-        );
-        let folder = Self { root: root.into(), _lock: lock };
+        Ok(Self { root: root.into(), _lock: lock })
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
+        let cannot_open = || format!("cannot open the data folder {}", root.display());
+        let folder = Self::lock(root)?;
+        ensure!(!backups::is_backup(root), "{} holds a backup, which only `serve` opens", root.display());
+        let format = read_or_create(&root.join(FORMAT_FILE), || format!("{FORMAT}\n"))?;
+        require_format(&root.display().to_string(), format.trim())?;
         for part in [folder.bodies(), folder.object_index(), folder.catalog()] {
             fs::create_dir_all(&part).with_context(cannot_open)?;
         }
@@ -96,8 +110,8 @@ impl DataFolder {
     /// The key that seals all others. The folder remembers its fingerprint, so that a lost or swapped key stops
     /// the start and is never silently replaced.
     pub fn master_key(&self, file: Option<&Path>, env: &Env) -> Result<SealingKey> {
-        let path = file.map_or_else(|| self.root.join("master.key"), Into::into);
-        let known = self.root.join("master.fingerprint");
+        let path = file.map_or_else(|| self.root.join(MASTER_KEY), Into::into);
+        let known = self.root.join(FINGERPRINT);
         ensure!(
             path.exists() || !known.exists(),
             "the master key {} is missing, and this folder's data needs it",
