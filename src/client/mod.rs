@@ -3,12 +3,16 @@
 mod admin;
 mod api;
 mod connect;
+mod backup;
+mod check;
 mod import;
 mod ingest;
 pub mod output;
 mod plugin;
+mod progress;
 mod pull;
 mod replication;
+mod rebuild;
 mod table;
 mod tiers;
 
@@ -92,6 +96,18 @@ pub enum Command {
     /// Print the settings that connect a client to the server
     #[command(after_help = "Example:\n  nunatak connect duckdb --warehouse lake")]
     Connect(connect::Command),
+    /// Verify every stored byte and every table, and name what is damaged
+    #[command(after_help = "Example:\n  nunatak check")]
+    Check(check::Check),
+    /// Make or update a consistent copy of everything, while the server runs
+    #[command(after_help = backup::BACKUP_HELP)]
+    Backup(backup::Backup),
+    /// Make a data folder from a backup
+    #[command(after_help = backup::RESTORE_HELP)]
+    Restore(backup::Restore),
+    /// Rebuild a lost catalog from the tables' metadata files, while the server is stopped
+    #[command(after_help = "Example:\n  nunatak rebuild-catalog --data /var/lib/nunatak --dry-run")]
+    RebuildCatalog(Box<rebuild::Rebuild>),
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -115,6 +131,10 @@ impl Command {
             Self::Pull(arguments) => arguments.run(&api).await,
             Self::Replication { command, output } => command.run(&api, output).await,
             Self::Connect(command) => command.run(&api).await,
+            Self::Check(check) => check.run(&api).await,
+            Self::Backup(backup) => Box::pin(backup.run(&api)).await,
+            Self::Restore(restore) => Box::pin(restore.run()).await,
+            Self::RebuildCatalog(rebuild) => Box::pin(rebuild.run()).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }

@@ -27,6 +27,7 @@ pub async fn handle(router: &Router, request: Request) -> Result<Response> {
             Box::pin(super::console::route(&call, &router.s3, path)).await
         }
         ["tables", rest @ ..] => call.route_tables(rest).await,
+        [route @ ("check" | "backup")] => router.safekeeping.handle(&call, route).await,
         path => Ok(json_response(200, &administer(&call, router, path).await?)),
     }
 }

@@ -1,6 +1,8 @@
 //! The seam over an embedded engine. One thread takes whatever commits are waiting, checks them in order,
 //! writes one batch and syncs once.
 
+pub mod copies;
+
 use std::ops::Bound;
 use std::sync::Arc;
 use std::thread::JoinHandle;

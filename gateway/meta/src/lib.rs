@@ -5,6 +5,7 @@
 //! key.
 
 mod duties;
+mod cut;
 mod embedded;
 pub mod engine;
 mod env;
@@ -19,7 +20,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use duties::{Duties, Fence, Lease, Peers, SharedTurn};
+pub use cut::{Cut, Cuts, EmbeddedCuts};
 pub use embedded::Embedded;
+pub use embedded::copies::load_rows;
 pub use env::{Clock, Entropy, Env, ManualClock, Millis};
 pub use room::Room;
 pub use foresight::{Foresight, Recollection};

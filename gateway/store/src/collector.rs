@@ -63,11 +63,14 @@ impl Store {
                 return Ok(freed);
             }
             let held = self.bodies.held_elsewhere().await?;
+            let held_from = self.held_from().await?;
             let (mut txn, mut files) = (Txn::new(), Vec::new());
             for (key, entry) in &page.rows {
                 due.resume_after(key);
                 let body: Body = RowReader::new(&entry.value)?.item()?;
-                if self.bodies.is_being_read(body.id) || held.contains(body.id) {
+                if self.bodies.is_being_read(body.id) || held.contains(body.id)
+                    || (space == keys::GARBAGE && entry.version >= held_from)
+                {
                     continue;
                 }
                 if body.is_file || !self.bodies.disk.is_local() {

@@ -87,7 +87,7 @@ pub struct Part {
     #[n(4)]
     pub checksums: Vec<Checksum>,
     #[n(5)]
-    extents: Vec<Extent>,
+    pub(crate) extents: Vec<Extent>,
 }
 
 impl Part {

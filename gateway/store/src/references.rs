@@ -34,6 +34,16 @@ impl References {
         Tier::ALL.into_iter().find(|tier| self.0[*tier as usize] > 0).unwrap_or_default()
     }
 
+    pub fn decode(value: &[u8]) -> Result<Self> {
+        let Row { count, colder } = RowReader::new(value)?.item()?;
+        let mut record = Self::default();
+        for (slot, count) in record.0[1..].iter_mut().zip(colder.unwrap_or_default()) {
+            *slot = count as i64;
+        }
+        record.0[0] = count as i64 - record.total();
+        Ok(record)
+    }
+
     pub fn encode(self) -> Vec<u8> {
         let colder = &self.0[1..];
         let is_any_cold = colder.iter().any(|count| *count > 0);
@@ -45,12 +55,6 @@ impl References {
 impl Store {
     pub(crate) async fn references(&self, body: BodyId) -> Result<Option<Versioned<References>>> {
         let Some(entry) = self.meta.get(&keys::references(body)).await? else { return Ok(None) };
-        let Row { count, colder } = RowReader::new(&entry.value)?.item()?;
-        let mut record = References::default();
-        for (slot, count) in record.0[1..].iter_mut().zip(colder.unwrap_or_default()) {
-            *slot = count as i64;
-        }
-        record.0[0] = count as i64 - record.total();
-        Ok(Some(Versioned { record, version: entry.version }))
+        Ok(Some(Versioned { record: References::decode(&entry.value)?, version: entry.version }))
     }
 }

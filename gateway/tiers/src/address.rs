@@ -109,6 +109,12 @@ impl Address {
         Ok(Backend { prefix, ..Backend::new(store, &identity) })
     }
 
+    /// The objects under a cloud URL, by their names below it.
+    pub fn objects(&self) -> Result<Arc<dyn ObjectStore>> {
+        let Cloud { store, prefix, .. } = self.cloud()?;
+        Ok(Arc::new(object_store::prefix::PrefixStore::new(store, prefix)))
+    }
+
     fn is_on(&self, switch: &str) -> bool {
         self.options.iter().any(|(key, value)| key.ends_with(switch) && value == "true")
     }

@@ -21,6 +21,7 @@ use nunatak_store::{Result, Store, Tier};
 
 pub use address::{Address, Backend};
 pub use bodies::{ObjectDisk, require_local_bodies};
+pub use marker::store_id;
 pub use mounts::Mounts;
 pub use settings::{Prices, Settings, TierSettings};
 

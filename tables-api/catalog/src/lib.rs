@@ -25,6 +25,7 @@ mod namespaces;
 mod reach;
 mod receipts;
 pub mod replication;
+mod recovery;
 mod riders;
 mod settings;
 mod snapshot_files;
@@ -57,6 +58,7 @@ pub use names::TableName;
 pub use namespaces::Namespace;
 pub use reach::Reach;
 pub use receipts::{RECEIPT_LIFETIME, Receipt};
+pub use recovery::Vetted;
 pub use riders::Space;
 pub use settings::{
     Compaction, JobState, MaintenanceSettings, OrphanRemoval, Pause, RecordExpiry, SnapshotExpiry, Strategy,

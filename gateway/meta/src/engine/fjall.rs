@@ -1,6 +1,9 @@
 //! fjall, a log-structured merge tree, which holds object metadata and small bodies.
 
+mod frozen;
+
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
@@ -72,6 +75,10 @@ impl Engine for FjallEngine {
             None => self.keyspace(key).get(key),
         };
         Ok(value.map_err(unavailable)?.map(Bytes::from).inspect(|value| self.rows.offer(key, value)))
+    }
+
+    fn snapshot(&self) -> Option<Arc<dyn Engine>> {
+        Some(Arc::new(frozen::Frozen::of(self)))
     }
 
     fn scan(&self, range: &KeyRange, visit: &mut dyn FnMut(Bytes, Bytes) -> bool) -> Result<()> {

@@ -6,6 +6,7 @@ mod row_cache;
 mod sled;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -26,6 +27,11 @@ pub trait Engine: Send + Sync + 'static {
 
     /// Writes all of the batch or none of it, and shows it to readers only once it is on the drive.
     fn write_durably(&self, batch: Batch) -> Result<()>;
+
+    /// The rows that readers see now, read-only, if the engine can keep them.
+    fn snapshot(&self) -> Option<Arc<dyn Engine>> {
+        None
+    }
 }
 
 fn unavailable(error: impl std::fmt::Display) -> MetaError {

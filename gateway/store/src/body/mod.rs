@@ -11,6 +11,7 @@ mod reader;
 mod remote;
 pub(crate) mod runs;
 pub mod transfer;
+mod stored;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 pub use blocks::{Blocks, CRC_BYTES};
 pub use placement::{ColdBytes, Placement};
 pub use reader::BodyStream;
+pub use stored::StoredBody;
 pub use writer::{BodyWriter, Content};
 pub(crate) use writer::{Hashes, NewBody};
 
