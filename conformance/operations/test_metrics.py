@@ -19,7 +19,15 @@ from wire.policies import allow
 REQUESTS = "nunatak_requests_total"
 METRIC = re.compile(r"\b(?:nunatak|process)_\w+")
 # Arguments, by name or else by type. The name `x` is too short for a bucket, so none is created.
-ABSENT = {"string": "x", "integer": 1, "structure": {}, "list": ["x"], "map": {"x": "x"}, "CopySource": "x/x"}
+ABSENT = {
+    "string": "x",
+    "blob": b"x",
+    "integer": 1,
+    "structure": {},
+    "list": ["x"],
+    "map": {"x": "x"},
+    "CopySource": "x/x",
+}
 ABSENT["tableBucketARN"] = "arn:aws:s3tables:us-east-1:000000000000:bucket/absent"
 RENAMED = {
     "GetBucketLifecycle": "GetBucketLifecycleConfiguration",
