@@ -2,18 +2,20 @@
 
 mod client;
 mod cluster_settings;
+mod completions;
 mod data_folder;
 mod logging;
-mod remote_settings;
 mod migrate;
+mod monitor_settings;
 mod object_settings;
+mod remote_settings;
 mod server;
 mod settings;
 mod tier_settings;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,6 +38,9 @@ enum Command {
     Migrate(migrate::Arguments),
     #[command(flatten)]
     Client(client::Command),
+    /// Print the script that completes this command in a shell
+    #[command(after_help = completions::HELP)]
+    Completions(completions::Arguments),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -47,6 +52,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Migrate(arguments) => runtime.block_on(migrate::run(arguments)),
         Command::Client(command) => runtime.block_on(command.run()),
+        Command::Completions(arguments) => arguments.print(Arguments::command()),
     }
 }
 

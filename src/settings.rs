@@ -12,9 +12,10 @@ use serde::Deserialize;
 
 use crate::cluster_settings::{ClusterSection, ClusterSettings, NodeSettings};
 use crate::logging;
+use crate::monitor_settings::{AuditSection, AuditSettings, MetricsSection};
 use crate::object_settings::{self, ObjectsSection};
 use crate::remote_settings::RemotesSection;
-use crate::server::Limits;
+use crate::server::{Limits, ScrubSection};
 use crate::tier_settings::TiersSection;
 
 pub const DEFAULT_DATA: &str = "./nunatak-data";
@@ -63,6 +64,9 @@ struct File {
     tiers: TiersSection,
     catalog: CatalogSection,
     maintenance: MaintenanceSection,
+    scrub: ScrubSection,
+    metrics: MetricsSection,
+    audit: Option<AuditSection>,
     webhooks: BTreeMap<String, WebhookSection>,
     remotes: RemotesSection,
 }
@@ -119,6 +123,9 @@ pub struct Settings {
     pub root_keys: Option<KeyPair>,
     pub master_key_file: Option<PathBuf>,
     pub account: String,
+    pub has_public_metrics: bool,
+    pub audit: Option<AuditSettings>,
+    pub scrub: nunatak_safekeeping::Scrub,
     pub tls: Option<Tls>,
     pub cluster: Option<ClusterSettings>,
     /// Where the bodies are, if not in the data folder.
@@ -263,10 +270,17 @@ impl Settings {
         let secret_files =
             [flags.config, file.master_key_file.clone(), tls_key].into_iter().flatten().collect();
         let master_key_file = file.master_key_file.as_deref();
-        let node = NodeSettings { root_keys: root_keys.as_ref(), master_key_file, account: &account, region: &region };
+        let node = NodeSettings {
+            root_keys: root_keys.as_ref(),
+            master_key_file,
+            account: &account,
+            region: &region,
+        };
         let cluster = file.cluster.map(|section| section.resolve(&node)).transpose()?;
         let objects = match (&cluster, file.storage.objects) {
-            (Some(_), Some(_)) => bail!("a cluster keeps its bodies in cluster.objects, not in storage.objects"),
+            (Some(_), Some(_)) => {
+                bail!("a cluster keeps its bodies in cluster.objects, not in storage.objects")
+            }
             (Some(cluster), None) => Some(cluster.objects.clone()),
             (None, section) => section.map(ObjectsSection::resolve).transpose()?,
         };
@@ -290,6 +304,9 @@ impl Settings {
             root_keys,
             master_key_file: file.master_key_file,
             account,
+            has_public_metrics: file.metrics.public,
+            audit: file.audit.map(AuditSection::resolve).transpose()?,
+            scrub: file.scrub.resolve()?,
             tls: file.tls,
             grace,
             s3: nunatak_s3::Settings {

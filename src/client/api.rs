@@ -69,20 +69,46 @@ impl Api {
         let mut url = self.address(&format!("v1/{}", path.join("/")))?;
         let pairs: Vec<_> = query.iter().map(|(name, value)| format!("{name}={}", escaped(value))).collect();
         url.set_query(Some(&*pairs.join("&")).filter(|query| !query.is_empty()));
-        let (mut request, ()) =
-            http::Request::builder().method(&method).uri(url.as_str()).body(())?.into_parts();
+        self.sign("nunatak", http::Request::builder().method(method).uri(url.as_str()), body)
+    }
+
+    /// A request to one of the AWS APIs. `target` is an escaped path and query.
+    pub fn signed_for(
+        &self,
+        service: &str,
+        method: Method,
+        target: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<reqwest::RequestBuilder> {
+        let mut request =
+            http::Request::builder().method(method).uri(self.address("")?.join(target)?.as_str());
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        self.sign(service, request, Some(body))
+    }
+
+    fn sign(
+        &self,
+        service: &str,
+        request: http::request::Builder,
+        body: Option<&[u8]>,
+    ) -> Result<reqwest::RequestBuilder> {
+        let (mut request, ()) = request.body(())?.into_parts();
         let KeyPair { access_key, secret_key } = &keys()?;
-        let signer = Signer { access_key, secret_key, token: None, region: "us-east-1", service: "nunatak" };
+        let signer = Signer { access_key, secret_key, token: None, region: "us-east-1", service };
         signer.sign(&mut request, body, Env::system().now())?;
-        Ok(self.client.request(method, url).headers(request.headers))
+        Ok(self.client.request(request.method, request.uri.to_string()).headers(request.headers))
+    }
+
+    pub async fn respond_to(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response> {
+        let response = request.send().await.map_err(reqwest::Error::without_url);
+        response.with_context(|| format!("cannot reach {}", self.url))
     }
 
     pub async fn send(&self, request: reqwest::RequestBuilder) -> Result<Value> {
-        let response = request
-            .send()
-            .await
-            .map_err(reqwest::Error::without_url)
-            .with_context(|| format!("cannot reach {}", self.url))?;
+        let response = self.respond_to(request).await?;
         let status = response.status();
         let reply: Value = response
             .json()
@@ -90,6 +116,9 @@ impl Api {
             .with_context(|| format!("{} answered {status}, and not as Nunatak does", self.url))?;
         match reply["error"]["message"].as_str() {
             _ if status.is_success() => Ok(reply),
+            Some(cause) if status.is_server_error() => {
+                bail!("{cause} (request {})", super::output::text(&reply["error"]["request_id"]))
+            }
             Some(cause) => bail!("{cause}"),
             None => bail!("{} answered {status}", self.url),
         }

@@ -2,17 +2,18 @@
 
 mod admin;
 mod api;
-mod connect;
 mod backup;
 mod check;
+mod connect;
+mod demo;
 mod import;
 mod ingest;
 pub mod output;
 mod plugin;
 mod progress;
 mod pull;
-mod replication;
 mod rebuild;
+mod replication;
 mod table;
 mod tiers;
 
@@ -108,6 +109,9 @@ pub enum Command {
     /// Rebuild a lost catalog from the tables' metadata files, while the server is stopped
     #[command(after_help = "Example:\n  nunatak rebuild-catalog --data /var/lib/nunatak --dry-run")]
     RebuildCatalog(Box<rebuild::Rebuild>),
+    /// Fill the server with a sample lake that shows compaction, a plugin and the tiers at work
+    #[command(after_help = demo::HELP)]
+    Demo(demo::Arguments),
     /// Succeed if the server at NUNATAK_URL is up
     #[command(after_help = "Example:\n  NUNATAK_URL=http://127.0.0.1:9000 nunatak health")]
     Health {
@@ -135,6 +139,7 @@ impl Command {
             Self::Backup(backup) => Box::pin(backup.run(&api)).await,
             Self::Restore(restore) => Box::pin(restore.run()).await,
             Self::RebuildCatalog(rebuild) => Box::pin(rebuild.run()).await,
+            Self::Demo(arguments) => Box::pin(arguments.run(&api)).await,
             Self::Health { output } => {
                 output.print(&api.health().await?, |health| output::text(&health["status"]))
             }

@@ -7,13 +7,14 @@ use nunatak_catalog::Catalog;
 use nunatak_meta::engine::{FjallEngine, SledEngine};
 use nunatak_meta::{Embedded, Env};
 use nunatak_safekeeping::{RebuildOptions, Rebuilt, outrun_lost_versions, rebuild};
-use nunatak_store::{LocalDisk, Store};
+use nunatak_store::LocalDisk;
 use nunatak_tiers::Tiers;
 use serde_json::{Value, json};
 
 use super::Output;
 use super::output::{columns, items, text};
 use crate::data_folder::DataFolder;
+use crate::server::bodies::Bodies;
 use crate::settings::{Flags, Settings};
 
 #[derive(clap::Args)]
@@ -53,6 +54,7 @@ fn describe(report: &Value) -> String {
 }
 
 async fn open_and_rebuild(settings: Settings, options: RebuildOptions) -> Result<Rebuilt> {
+    ensure!(settings.cluster.is_none(), "a cluster's catalog is in its database; restore that");
     ensure!(DataFolder::exists(&settings.data), "{} is not a data folder", settings.data.display());
     let (env, folder) = (Env::system(), DataFolder::open(&settings.data)?);
     let master_key = folder.master_key(settings.master_key_file.as_deref(), &env)?;
@@ -62,8 +64,14 @@ async fn open_and_rebuild(settings: Settings, options: RebuildOptions) -> Result
         .context("cannot open the catalog; if it is damaged, move the folder `catalog` away first")?;
     outrun_lost_versions(&pointers, env.now())?;
 
-    let (mount_key, disk) = (master_key.derive(b"mounts"), Arc::new(LocalDisk::new(folder.bodies())));
-    let store = Arc::new(Store::open(index.clone(), disk, master_key, env).await?.with_aging(settings.aging));
+    let (mount_key, disk) = (master_key.derive(b"mounts"), LocalDisk::new(folder.bodies()));
+    let bodies = Bodies {
+        objects: settings.objects.as_ref(),
+        cache_bytes: settings.cache_bytes,
+        data_folder: &settings.data,
+    };
+    let store =
+        Arc::new(bodies.open_store(index.clone(), disk, master_key, env).await?.with_aging(settings.aging));
     Tiers::open(store.clone(), settings.tiers).await?.open_mounts(mount_key)?;
     let catalog = Catalog::open(Arc::new(Embedded::start(pointers)?), store, settings.catalog).await?;
     Ok(Box::pin(rebuild(&catalog, &*index, options)).await?)

@@ -78,8 +78,8 @@ impl Command {
             Self::Status => {
                 let reply = api.call(Method::GET, &["replication"], None).await?;
                 output.print(&reply, |status| {
- [describe_buckets(&status["buckets"]), describe_tables(&status["tables"])].join("\n\n")
-})
+                    [describe_buckets(&status["buckets"]), describe_tables(&status["tables"])].join("\n\n")
+                })
             }
             Self::Retry { bucket } => {
                 let body = Some(json!({ "bucket": bucket }));

@@ -1,6 +1,6 @@
 //! Nunatak's own API under `/_nunatak/v1/`: users, the keyring, and the way to the table routes.
 
-use nunatak_auth::{Access, KeyPair, NewUser, User, canonical_id};
+use nunatak_auth::{Access, KeyPair, NewUser, User, canonical_id, trail};
 
 use nunatak_store::DeleteRequest;
 use nunatak_tables_http::{Call, Error, Request, Response, Result, json_response};
@@ -39,7 +39,11 @@ async fn administer(call: &Call<'_>, router: &Router, path: &[&str]) -> Result<V
     call.caller.require(&Access::new("nunatak:Administer", "*", directory.root_account()))?;
     Ok(match (call.parts.method.as_str(), path) {
         ("GET", ["users"]) => directory.list_users().await?.iter().map(describe).collect(),
-        ("POST", ["users"]) => with_keys(directory.add_user(call.json::<NewUser>()?).await?),
+        ("POST", ["users"]) => {
+            let user = call.json::<NewUser>()?;
+            trail::note_resource(|| format!("/_nunatak/v1/users/{}", user.name));
+            with_keys(directory.add_user(user).await?)
+        }
         ("DELETE", ["users", name]) => directory.remove_user(name).await.map(|()| json!({ "name": name }))?,
         ("PUT", ["users", name, "policy"]) => {
             #[derive(Deserialize)]
@@ -66,7 +70,9 @@ async fn administer(call: &Call<'_>, router: &Router, path: &[&str]) -> Result<V
         (_, ["plugins", rest @ ..]) => super::plugins::handle(plugins, call, rest).await?,
         (_, ["tiers" | "mounts", ..]) => tiers.handle(call, path).await?,
         (_, ["pulls", rest @ ..]) => super::pulls::handle(call, router, rest).await?,
-        (_, ["replication", rest @ ..]) => Box::pin(super::replication::handle(call, &router.replication, rest)).await?,
+        (_, ["replication", rest @ ..]) => {
+            Box::pin(super::replication::handle(call, &router.replication, rest)).await?
+        }
         _ => return Err(call.unknown_route()),
     })
 }
@@ -102,6 +108,7 @@ async fn force_delete(call: &Call<'_>) -> Result<Value> {
         path: String,
     }
     let (Body { path }, catalog) = (call.json()?, &call.front.catalog);
+    trail::note_resource(|| path.clone());
     let file = catalog.files().find(&path).await?;
     let request = DeleteRequest { ignores_tables: true, ..DeleteRequest::default() };
     catalog.store().delete(&file.bucket, &file.location.key, &request).await?;

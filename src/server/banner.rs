@@ -15,7 +15,8 @@ pub fn public_url(address: SocketAddr, is_tls: bool) -> String {
 
 /// How to connect. It names the keys' file and never the secret, since standard output often ends in a log.
 pub fn banner(url: &str, region: &str, key_file: Option<&Path>) -> String {
-    let mut text = format!("Nunatak is ready at {url}\nIts console is at {url}/_nunatak/ui/\n\nIn another shell:\n\n");
+    let mut text =
+        format!("Nunatak is ready at {url}\nIts console is at {url}/_nunatak/ui/\n\nIn another shell:\n\n");
     if let Some(path) = key_file {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         let _ = writeln!(text, "  . '{}'", path.display().to_string().replace('\'', r"'\''"));

@@ -33,6 +33,7 @@ pub async fn handle(plugins: &Plugins, call: &Call<'_>, path: &[&str]) -> Result
         ("POST", []) => {
             let plugin = plugins.add(call.body.to_vec()).await.map_err(refusal)?;
             let (name, sha256) = (plugin.declaration.name.as_str(), plugin.sha256.as_str());
+            nunatak_auth::trail::note_resource(|| format!("/_nunatak/v1/plugins/{sha256}"));
             tracing::info!(name, sha256, by = call.principal.arn(), "a plugin was added");
             describe(plugins, call, &plugin).await?
         }

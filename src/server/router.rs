@@ -7,7 +7,9 @@ use std::time::Instant;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
-use nunatak_auth::{AuthError, Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant};
+use nunatak_auth::{
+    AuthError, Caller, Connection, Payload, Query, RequestBody, Signature, TableGrant, trail,
+};
 use nunatak_catalog::CatalogError;
 use nunatak_cluster::as_request;
 use nunatak_plugins::Plugins;
@@ -19,9 +21,11 @@ use nunatak_tables_http::{self as tables, Error, FolderRules, Kind, TablesFront,
 use serde_json::json;
 
 use super::cluster::Cluster;
-use super::{admin, console};
+use super::monitor::{self, Monitor};
 use super::overload::{Budget, Download, Hangup, Upload};
+use super::safekeeping::Safekeeping;
 use super::tiers::TierRoutes;
+use super::{admin, console};
 
 const REST_CATALOG: &str = "/iceberg/v1/";
 
@@ -33,6 +37,8 @@ pub struct Router {
     pub plugins: Arc<Plugins>,
     pub replication: Replication,
     pub cluster: Option<Cluster>,
+    pub safekeeping: Safekeeping,
+    pub monitor: Monitor,
     pub budget: Budget,
 }
 
@@ -81,6 +87,18 @@ enum Api {
 }
 
 impl Protocol {
+    fn label(self) -> monitor::Api {
+        match self {
+            Self::S3 => monitor::Api::S3,
+            Self::Sts => monitor::Api::Sts,
+            Self::Json(Api::S3Tables) => monitor::Api::S3Tables,
+            Self::Json(Api::Glue) => monitor::Api::Glue,
+            Self::Json(Api::RestCatalog) => monitor::Api::Iceberg,
+            Self::Json(Api::Own) => monitor::Api::Own,
+            Self::Json(Api::Unknown) => monitor::Api::Unknown,
+        }
+    }
+
     fn id_header(self) -> &'static str {
         if matches!(self, Self::S3) { "x-amz-request-id" } else { "x-amzn-requestid" }
     }
@@ -132,7 +150,8 @@ impl Router {
     ) -> Response<Body> {
         let (parts, body) = request.into_parts();
         let (started, method, uri) = (Instant::now(), parts.method.clone(), parts.uri.clone());
-        let request_id = format!("{:016X}", self.tables.catalog.env().random_u64());
+        let id = self.tables.catalog.env().random_u64();
+        let request_id = hex::encode_upper(id.to_be_bytes());
         let query = Query::parse(uri.query().unwrap_or_default());
         let signature = Signature::find(&parts, &query);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
@@ -153,7 +172,10 @@ impl Router {
                 // On a task of its own, so that a client that hangs up does not stop a commit between its steps.
                 let lost =
                     |_| Error::new(Kind::CommitStateUnknown, "the request failed unexpectedly").to_rest();
-                tokio::spawn(as_request(Box::pin(self.clone().json(api, request)))).await.unwrap_or_else(lost).map(Body::from)
+                tokio::spawn(as_request(trail::follow(id, Box::pin(self.clone().json(api, request)))))
+                    .await
+                    .unwrap_or_else(lost)
+                    .map(Body::from)
             }
             protocol => {
                 let request = nunatak_s3::Incoming {
@@ -163,11 +185,7 @@ impl Router {
                     connection,
                     request_id: request_id.clone(),
                 };
-                match (protocol, &self.cluster) {
-                    (Protocol::Sts, _) => Box::pin(self.s3.handle_sts(request, body)).await,
-                    (_, Some(node)) => Box::pin(node.serve_s3(&self.s3, request, body)).await,
-                    (_, None) => self.s3.handle(request, body).await,
-                }
+                trail::follow(id, self.xml(protocol, request, body)).await
             }
         };
         drop(share);
@@ -196,8 +214,20 @@ impl Router {
         response
     }
 
+    async fn xml(&self, protocol: Protocol, request: nunatak_s3::Incoming, body: Upload) -> Response<Body> {
+        let visit = self.monitor.begin(protocol.label(), &request.parts, request.connection);
+        let response = match (protocol, &self.cluster) {
+            (Protocol::Sts, _) => Box::pin(self.s3.handle_sts(request, body)).await,
+            (_, Some(node)) => Box::pin(node.serve_s3(&self.s3, request, body)).await,
+            (_, None) => self.s3.handle(request, body).await,
+        };
+        visit.end(&response);
+        response
+    }
+
     async fn json(self: Arc<Self>, api: Api, request: tables::Request) -> tables::Response {
-        match api {
+        let visit = self.monitor.begin(Protocol::Json(api).label(), &request.parts, request.connection);
+        let response = match api {
             Api::S3Tables => self.tables.handle_s3tables(request).await,
             Api::Glue => self.tables.handle_glue(request).await,
             Api::RestCatalog => self.tables.handle_rest(request).await,
@@ -211,10 +241,12 @@ impl Router {
             Api::Own if console::pages::is_page(request.parts.uri.path()) => {
                 console::pages::serve(&request.parts, self.tables.catalog.env())
             }
+            Api::Own if Monitor::serves(&request.parts) => self.monitor.serve(&self.tables, request).await,
             Api::Own => admin::handle(&self, request).await.unwrap_or_else(|error| error.to_rest()),
             Api::Unknown => {
                 Error::not_implemented("the service that the request is signed for").to_s3tables()
             }
-        }
+        };
+        visit.end_json(response)
     }
 }

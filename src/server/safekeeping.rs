@@ -9,7 +9,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use nunatak_auth::Access;
 use nunatak_catalog::Catalog;
 use nunatak_meta::{Cuts, Meta};
-use nunatak_safekeeping::{Backups, Checker, Keys, Report, Scrub};
+use nunatak_safekeeping::{Backups, Checker, Keys, Report, Roster, Scrub};
 use nunatak_tables_http::{Call, Error, Kind, Response, Result, json_response};
 use serde::Deserialize;
 use serde_json::json;
@@ -40,6 +40,8 @@ impl ScrubSection {
 
 pub struct Safekeeping {
     pub checker: Arc<Checker>,
+    /// A cluster has none: its catalog cannot be lost apart from its index.
+    pub roster: Option<Arc<Roster>>,
     backups: Backups,
 }
 
@@ -77,6 +79,8 @@ impl Safekeeping {
         );
         let store_id = nunatak_tiers::store_id(catalog.store()).await?;
         Ok(Self {
+            roster: (!catalog.store().duties().is_shared())
+                .then(|| Arc::new(Roster::new(catalog.clone(), index.clone()))),
             backups: Backups::new(catalog.store().clone(), store_id, keys, cuts.clone()),
             checker: Arc::new(Checker::new(catalog.clone(), index, cuts, scrub)),
         })

@@ -13,6 +13,7 @@ mod session;
 mod signature;
 mod sigv2;
 pub mod sigv4;
+pub mod trail;
 
 pub use access::{Access, AclMatch, Caller, Connection, NoKeys};
 pub use directory::{Directory, KeyPair, NewUser};

@@ -179,6 +179,7 @@ impl Committer {
             tracing::error!(%error, "a metadata sync failed; writes are stopped until a restart");
             self.failure = Some(error.to_string());
             self.room.iter().for_each(|room| room.note_failed_write());
+            crate::meters::FAILED_SYNCS.add(1);
             MetaError::OutcomeUnknown(error.to_string())
         })
     }

@@ -4,12 +4,13 @@
 //! process. The crate also holds what every layer is handed with it: the clock, randomness and the master
 //! key.
 
-mod duties;
 mod cut;
+mod duties;
 mod embedded;
 pub mod engine;
 mod env;
 mod foresight;
+pub mod meters;
 pub mod record;
 mod room;
 mod seal;
@@ -19,13 +20,13 @@ mod txn;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use duties::{Duties, Fence, Lease, Peers, SharedTurn};
 pub use cut::{Cut, Cuts, EmbeddedCuts};
+pub use duties::{Duties, Fence, Lease, Peers, SharedTurn};
 pub use embedded::Embedded;
 pub use embedded::copies::load_rows;
 pub use env::{Clock, Entropy, Env, ManualClock, Millis};
-pub use room::Room;
 pub use foresight::{Foresight, Recollection};
+pub use room::Room;
 pub use seal::SealingKey;
 pub use turns::{LongTurns, Retries, Turns};
 pub use txn::{Check, KeyRange, Txn};

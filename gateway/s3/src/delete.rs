@@ -70,6 +70,7 @@ pub async fn objects(call: &Call, input: dto::DeleteObjectsInput) -> Result<dto:
     if !(1..=MAX_KEYS).contains(&objects.len()) {
         return Err(Error::malformed_xml("a request deletes from 1 to 1000 objects"));
     }
+    crate::naming::note_keys(call, &objects);
     // Different keys go at once and share syncs. The versions of one key would only conflict, so they queue.
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
     objects
@@ -85,6 +86,7 @@ pub async fn objects(call: &Call, input: dto::DeleteObjectsInput) -> Result<dto:
         outcomes
     });
     let outcomes: BTreeMap<_, _> = join_all(runs).await.into_iter().flatten().collect();
+    crate::naming::note_outcomes(outcomes.values());
 
     let (mut deleted, mut errors) = (Vec::new(), Vec::new());
     for (listed, outcome) in objects.into_iter().zip(outcomes.into_values()) {

@@ -127,6 +127,7 @@ impl S3Front {
             query,
             request_id,
         };
+        crate::naming::note(&call);
 
         let mut body = RequestBody::new(body, payload);
         let outcome = match refusal {

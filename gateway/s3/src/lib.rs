@@ -27,6 +27,7 @@ mod list;
 mod lock;
 mod lookup;
 mod multipart;
+mod naming;
 mod notifications;
 mod operations;
 mod post;
@@ -44,6 +45,7 @@ mod webhooks;
 mod write;
 
 pub use front::{Incoming, S3Front, Settings};
+pub use naming::{STS_OPERATIONS, s3_operations};
 pub use s3s::Body;
 pub use table_folders::{TableFolders, Touch};
 pub use webhooks::Webhook;

@@ -137,6 +137,7 @@ pub async fn object(call: &Call, body: &mut RequestBody) -> Result<Response> {
     fields.insert("bucket".into(), call.bucket_name.clone());
 
     let (put, sizes) = as_put(call, &fields).await?;
+    crate::naming::note_subject(&put);
     let put = put.in_folder_of(&put.key).await?;
     let write = write::prepare(&put, EventKind::Post).await?;
     let (claims, key) = (Claims::of(&put)?, encryption::new_key(&put).await?);

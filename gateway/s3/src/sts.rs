@@ -46,6 +46,7 @@ async fn serve(directory: &Directory, request: Incoming, mut body: RequestBody) 
     };
     let caller = Caller::new(Some(principal.clone()), connection, &parts.headers, directory.env().now());
     let form = Query([query.0, Query::parse(&String::from_utf8_lossy(&body)).0].concat());
+    crate::naming::note_sts(form.get("Action"));
     let is_unbuilt = |name: &str| {
         ["PolicyArns.", "Tags.", "SerialNumber", "TokenCode"].iter().any(|start| name.starts_with(start))
     };

@@ -40,7 +40,9 @@ impl S3Front {
     pub async fn deliver_events(&self) {
         let (shared, duties, mut deliveries) = (&*self.shared, self.shared.store.duties(), Vec::new());
         for webhook in &shared.settings.webhooks {
-            deliveries.push(duties.clone().run(format!("webhook {}", webhook.name), move || serve(shared, webhook)));
+            deliveries.push(
+                duties.clone().run(format!("webhook {}", webhook.name), move || serve(shared, webhook)),
+            );
         }
         join(join_all(deliveries), duties.run("event queues", || trim(&shared.store))).await;
     }

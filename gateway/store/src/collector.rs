@@ -68,7 +68,8 @@ impl Store {
             for (key, entry) in &page.rows {
                 due.resume_after(key);
                 let body: Body = RowReader::new(&entry.value)?.item()?;
-                if self.bodies.is_being_read(body.id) || held.contains(body.id)
+                if self.bodies.is_being_read(body.id)
+                    || held.contains(body.id)
                     || (space == keys::GARBAGE && entry.version >= held_from)
                 {
                     continue;

@@ -128,6 +128,7 @@ impl DiskFile for File {
     }
 
     fn sync(&mut self) -> io::Result<()> {
+        let _timer = nunatak_meta::meters::BODY_SYNCS.start();
         self.sync_data()
     }
 

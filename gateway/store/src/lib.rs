@@ -49,7 +49,9 @@ use tokio::sync::watch;
 pub use acl::{Grant, Grantee, Permission};
 pub use aging::{Aging, rules};
 pub use arrivals::Arrivals;
-pub use body::{Blocks, BodyStream, BodyWriter, CRC_BYTES, ColdBytes, Content, Placement, StoredBody, transfer};
+pub use body::{
+    Blocks, BodyStream, BodyWriter, CRC_BYTES, ColdBytes, Content, Placement, StoredBody, transfer,
+};
 pub use bucket::{Bucket, BucketRecord};
 pub use checksum::{Algorithm, Checksum, Hasher};
 pub use class::{Restore, Storage, StorageClass, Tier};

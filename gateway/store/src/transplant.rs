@@ -10,7 +10,8 @@ use crate::{Result, Store, StoredBody, Tier, keys};
 pub const RESTORED_NOTE: &str = "restored";
 
 /// The rows about where bodies are, or were, on the original's disk and tiers.
-const LEFT_BEHIND: [u8; 9] = [
+const LEFT_BEHIND: [u8; 10] = [
+    crate::body::runs::CLOSED_RUNS[0],
     keys::DISCARDS,
     keys::GARBAGE,
     keys::HOLDS,

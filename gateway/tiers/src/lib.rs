@@ -13,6 +13,7 @@ mod place;
 mod report;
 mod segment;
 mod settings;
+mod vitals;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use nunatak_store::{Result, Store, Tier};
 
 pub use address::{Address, Backend};
 pub use bodies::{ObjectDisk, require_local_bodies};
+pub use counters::Tally;
 pub use marker::store_id;
 pub use mounts::Mounts;
 pub use settings::{Prices, Settings, TierSettings};

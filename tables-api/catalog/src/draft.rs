@@ -108,6 +108,7 @@ impl Catalog {
         draft.table.record.has_row_changes |=
             updates.iter().filter_map(|update| update.added_snapshot()).any(changes_rows);
         draft.cleanup.extend(cleanup.clone());
+        crate::census::MERGED_APPENDS.add(u64::from(merged.is_some()));
         Ok(())
     }
 
@@ -183,6 +184,7 @@ impl Catalog {
         for draft in drafts.iter_mut().filter(|draft| draft.next.is_some()) {
             draft.table.version = version.unwrap_or(draft.table.version);
             self.agenda.add(draft.table.id, self.changed_now());
+            crate::census::POINTER_SWAPS.add(1);
         }
         Ok(Some(drafts.into_iter().map(|draft| draft.table).collect()))
     }

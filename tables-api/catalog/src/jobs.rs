@@ -83,6 +83,7 @@ pub struct Jobs {
     /// Files outside the table's location that an erasure could not delete. The next one looks at them again.
     pub unerased: Vec<Unerased>,
     pub key_failure: Option<KeyFailure>,
+    pub counted: Option<crate::census::Counted>,
 }
 
 /// The last time that a table's plugin failed on its rows.

@@ -6,6 +6,7 @@
 mod activity;
 mod agenda;
 mod buckets;
+pub mod census;
 mod commit;
 mod companion;
 mod create;
@@ -24,8 +25,8 @@ mod names;
 mod namespaces;
 mod reach;
 mod receipts;
-pub mod replication;
 mod recovery;
+pub mod replication;
 mod riders;
 mod settings;
 mod snapshot_files;

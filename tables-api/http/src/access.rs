@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use nunatak_auth::policy::{Context, Kind as PolicyKind, Policy};
-use nunatak_auth::{Access, Caller, TableGrant};
+use nunatak_auth::{Access, Caller, TableGrant, trail};
 use nunatak_catalog::{Catalog, CatalogError, FileRights, Location, Table, TableBucket, TableId, TableName};
 use nunatak_ingest::import::SourceRights;
 use nunatak_meta::record::Versioned;
@@ -36,6 +36,16 @@ impl<'a> Subject<'a> {
 
     pub fn named(bucket: &'a TableBucket, name: &'a TableName, table: Option<&'a Table>) -> Self {
         Self { namespace: Some(&name.namespace), name: Some(&name.name), table, ..Self::bucket(bucket) }
+    }
+
+    /// Tells the request's trail.
+    fn note(&self) {
+        trail::with(|trail| trail.table_bucket = self.bucket.metrics.map(|_| self.bucket.number()));
+        trail::note_resource(|| {
+            let mut parts = vec![self.bucket.name.as_str()];
+            parts.extend(self.namespace.unwrap_or_default().iter().map(String::as_str).chain(self.name));
+            parts.join(".")
+        });
     }
 }
 
@@ -144,6 +154,7 @@ impl Call<'_> {
     }
 
     pub(crate) fn require(&self, actions: &[&str], subject: Subject<'_>) -> Result<()> {
+        subject.note();
         if subject.bucket.metrics.is_some() {
             let (bucket, table, caller) = (&subject.bucket.name, subject.name, self.principal.arn());
             tracing::info!(target: "nunatak::requests", bucket, table, caller, ?actions, "table bucket request");
@@ -175,6 +186,7 @@ impl Call<'_> {
 
     /// For actions on the caller's own account: creating and listing table buckets.
     pub(crate) fn require_in_account(&self, action: &str, bucket: &str) -> Result<&str> {
+        trail::note_resource(|| bucket.into());
         let account = self.principal.account();
         self.caller.require(&Access::new(
             &format!("s3tables:{action}"),

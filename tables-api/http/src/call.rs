@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
-use nunatak_auth::{AuthError, Caller, Connection, Principal, Query, RequestBody, Signature};
+use nunatak_auth::{AuthError, Caller, Connection, KeyPair, Principal, Query, RequestBody, Signature, trail};
 use nunatak_catalog::Catalog;
 use nunatak_meta::Millis;
 use percent_encoding::percent_decode_str;
@@ -64,6 +64,15 @@ impl Request {
     pub fn bearer_token(parts: &Parts) -> Option<&str> {
         let (scheme, token) = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+    }
+
+    pub fn basic_keys(parts: &Parts) -> Option<KeyPair> {
+        let basic = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
+        let pair = String::from_utf8(BASE64_STANDARD.decode(basic).ok()?).ok()?;
+        pair.split_once(':').map(|(access_key, secret_key)| KeyPair {
+            access_key: access_key.into(),
+            secret_key: secret_key.into(),
+        })
     }
 }
 
@@ -120,6 +129,7 @@ impl TablesFront {
                 }
             }
         };
+        trail::note_principal(&principal);
         let caller =
             Caller::new(Some(principal.clone()), connection, &parts.headers, self.catalog.env().now());
         let rights = Arc::new(ObjectRights(caller.clone()));

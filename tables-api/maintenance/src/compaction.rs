@@ -200,6 +200,7 @@ async fn round(run: &mut Run<'_>, rounds: &mut Rounds) -> Result<bool> {
     let Some(plan) = Plan::make(run.maintenance, &planned, is_unasked, keyed.is_some()).await? else {
         return Ok(false);
     };
+    run.jobs.counted = Some(crate::meters::counted(run.table, &plan.survey, plan.small_files));
     plan.survey
         .repeated
         .iter()

@@ -15,6 +15,7 @@ mod inspect;
 mod keying;
 mod listed;
 mod manifests;
+pub mod meters;
 mod orphans;
 mod outputs;
 mod plan;
@@ -220,6 +221,7 @@ impl Maintenance {
         }
         jobs.waiting_since.take_if(|_| !is_waiting);
         if trigger != Trigger::DryRun {
+            self.count_files(table, jobs).await;
             self.catalog.save_jobs(table.id, jobs, news).await?;
         }
         Ok(Some(next))

@@ -159,6 +159,9 @@ impl<'a> Run<'a> {
         } else if is_news && self.trigger != Trigger::DryRun {
             tracing::info!(%table, job, "{}", report.summary);
         }
+        if self.trigger != Trigger::DryRun {
+            crate::meters::count_run(self.job, &report);
+        }
         self.jobs.set_last(self.job, report.clone());
         is_news.then_some((self.job, report))
     }

@@ -96,6 +96,7 @@ impl Engine for FjallEngine {
     }
 
     fn write_durably(&self, batch: Batch) -> Result<()> {
+        let _timer = crate::meters::INDEX_SYNCS.start();
         let mut writes = self.database.batch().durability(Some(PersistMode::SyncData));
         for (key, value) in &batch {
             let keyspace = self.keyspace(key);

@@ -100,6 +100,7 @@ impl Engine for SledEngine {
     }
 
     fn write_durably(&self, batch: Batch) -> Result<()> {
+        let _timer = crate::meters::CATALOG_SYNCS.start();
         let (mut writes, mut durable) = (sled::Batch::default(), Batch::new());
         for (key, value) in batch {
             match value {

@@ -10,8 +10,8 @@ mod placement;
 mod reader;
 mod remote;
 pub(crate) mod runs;
-pub mod transfer;
 mod stored;
+pub mod transfer;
 mod writer;
 
 use std::collections::{HashMap, HashSet};

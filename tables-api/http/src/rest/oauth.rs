@@ -1,8 +1,5 @@
 //! OAuth tokens: client credentials are a key pair, and a token that still holds can be exchanged for a new one.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::header::AUTHORIZATION;
 use http::request::Parts;
 use nunatak_auth::{AuthError, KeyPair, Query};
 use nunatak_meta::Millis;
@@ -21,12 +18,7 @@ fn client_keys(parts: &Parts, form: &Query) -> Option<KeyPair> {
     if let Some((access_key, secret_key)) = form.get("client_id").zip(form.get("client_secret")) {
         return Some(KeyPair { access_key: access_key.into(), secret_key: secret_key.into() });
     }
-    let basic = parts.headers.get(AUTHORIZATION)?.to_str().ok()?.strip_prefix("Basic ")?;
-    let pair = String::from_utf8(BASE64_STANDARD.decode(basic).ok()?).ok()?;
-    pair.split_once(':').map(|(access_key, secret_key)| KeyPair {
-        access_key: access_key.into(),
-        secret_key: secret_key.into(),
-    })
+    Request::basic_keys(parts)
 }
 
 pub async fn tokens(front: &TablesFront, mut request: Request) -> Response {

@@ -1,6 +1,7 @@
 //! Policies, tags, encryption and metrics configuration.
 
 use nunatak_auth::policy::{Kind as PolicyKind, Policy};
+use nunatak_catalog::census::MAX_METERED_BUCKETS;
 use nunatak_catalog::{Table, TableBucket, TableName};
 use nunatak_store::config::BucketConfig;
 use nunatak_store::{KeySource, StoreError};
@@ -128,12 +129,18 @@ pub async fn policy(
     done(method)
 }
 
-/// While a table bucket has one, its requests and its engines' reports are logged.
+/// While a table bucket has one, it has series of its own, and its requests and its engines' reports are logged.
 pub async fn metrics(call: &Call<'_>, method: &str, bucket: &TableBucket) -> Result<Response> {
     call.require_on_bucket(&action(method, "TableBucketMetricsConfiguration")?, bucket, None)?;
     if method == "GET" {
         let id = bucket.metrics.ok_or_else(|| missing("metrics configuration"))?;
         return ok(json!({ "tableBucketARN": call.arn(&bucket.owner, &bucket.name), "id": id }));
+    }
+    if method == "PUT"
+        && bucket.metrics.is_none()
+        && call.catalog().metered_buckets().await?.len() >= MAX_METERED_BUCKETS
+    {
+        return Err(Error::invalid(format!("at most {MAX_METERED_BUCKETS} table buckets can have metrics")));
     }
     let id = (method == "PUT").then(|| bucket.metrics.unwrap_or_else(|| call.catalog().new_uuid()));
     let set = |bucket: &mut TableBucket| {
