@@ -8,6 +8,8 @@ use crate::{Result, Store, StoredBody, Tier, keys};
 
 /// The note that is true from a restore until the copy has its own identity.
 pub const RESTORED_NOTE: &str = "restored";
+/// Names the object store that holds the bodies. A copy has its own.
+pub const HOME_NOTE: &str = "home of bodies";
 
 /// The rows about where bodies are, or were, on the original's disk and tiers.
 const LEFT_BEHIND: [u8; 10] = [
@@ -25,7 +27,7 @@ const LEFT_BEHIND: [u8; 10] = [
 
 /// Whether a copy takes the row as it is.
 pub fn travels(key: &[u8]) -> bool {
-    key.first().is_some_and(|space| !LEFT_BEHIND.contains(space))
+    key.first().is_some_and(|space| !LEFT_BEHIND.contains(space)) && key != keys::note(HOME_NOTE)
 }
 
 /// Call it once the rows are there. A body that is not a file comes with its blocks and CRCs. Those that belong on

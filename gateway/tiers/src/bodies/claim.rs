@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::ObjectDisk;
 use crate::address::{READ_TIMEOUT, invalid};
 
-pub(crate) const HOME: &str = "home of bodies";
+pub(crate) const HOME: &str = nunatak_store::transplant::HOME_NOTE;
 /// A store may refuse the creation of a marker while another node's is on its way.
 const MARKING_ATTEMPTS: usize = 5;
 const MARKING_PAUSE: Duration = Duration::from_millis(50);
