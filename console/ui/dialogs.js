@@ -57,7 +57,12 @@ export function form(submit, content, buttons) {
 }
 
 export function open(title, ...content) {
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", title), content);
+  const onclose = () => {
+    dialog.remove();
+    // The control that opened it may have been drawn anew.
+    if (document.activeElement === document.body) document.querySelector("main").focus({ preventScroll: true });
+  };
+  const dialog = h("dialog", { "aria-label": title, onclose }, h("h2", title), content);
   document.body.append(dialog);
   dialog.showModal();
   return dialog;
