@@ -33,7 +33,7 @@ def fill(server: Server) -> None:
     server.client("s3tables").create_table_bucket(name="lake")
     catalog, chance, written = pyiceberg_catalog(server, "lake"), random.Random(7), 0
     catalog.create_namespace("sales")
-    properties = {"write.target-file-size-bytes": str(2 << 20)}
+    properties = {"write.target-file-size-bytes": str(1 << 20)}
     table = catalog.create_table("sales.orders", orders(chance, 0, 1).schema, properties=properties)
     with table.update_spec() as spec:
         spec.add_identity("region")

@@ -32,12 +32,17 @@ class Trino:
 
 
 @contextmanager
-def trino_on_catalog(scratch: Path, server: Server, warehouse: str) -> Iterator[Trino]:
+def trino_on_catalog(
+    scratch: Path, server: Server, warehouse: str, *, catalog_file: str | None = None
+) -> Iterator[Trino]:
+    """`catalog_file` replaces the catalog's settings, and may name the server's variables."""
     if not HOME.is_dir():
         raise FileNotFoundError("Trino is not installed: run scripts/setup-clients trino")
     port = free_port()
     _write_properties(scratch / "etc/config.properties", _node_settings(port))
     _write_properties(scratch / "etc/catalog/lake.properties", _catalog_settings(server, warehouse))
+    if catalog_file:
+        (scratch / "etc/catalog/lake.properties").write_text(catalog_file)
     # Loading only this plugin saves most of the start.
     (scratch / "plugin").mkdir()
     (scratch / "plugin/iceberg").symlink_to(HOME / "plugin/iceberg")
@@ -47,7 +52,12 @@ def trino_on_catalog(scratch: Path, server: Server, warehouse: str) -> Iterator[
     log_file = scratch / "trino.log"
     with log_file.open("wb") as log:
         process = subprocess.Popen(
-            command, cwd=scratch, env=isolated_environment(), stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            command,
+            cwd=scratch,
+            env=isolated_environment() | server.env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
         )
     try:
         wait_until(lambda: _has_started(process, log_file), "Trino", timeout=START_TIMEOUT)

@@ -28,7 +28,8 @@ export const number = (value) => Number(value).toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${Number(value) === 1 ? "" : "s"}`;
 export const sum = (items, of) => items.reduce((total, item) => total + Number(of(item)), 0);
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A text that starts with a path or an ARN is left as it is. */
+export const capitalised = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (first) => first.toUpperCase());
 
 export function bytes(size) {
   const power = Math.min(Math.floor(Math.log2(Math.max(size, 1)) / 10), UNITS.length - 1);

@@ -36,7 +36,7 @@ function graph({ lane, arrive, pass, goesOn, operation, current }, lanes) {
     "svg.graph",
     { width: lanes * LANE_WIDTH, height: ROW_HEIGHT, "aria-hidden": "true" },
     pass.map((other) => line(other, `M${x(other)} 0V${ROW_HEIGHT}`)),
-    arrive.map((other) => line(other, `M${x(other)} 0C${x(other)} ${middle} ${x(lane)} ${middle / 3} ${x(lane)} ${middle}`)),
+    arrive.map((other) => line(other, `M${x(other)} 0Q${x(other)} ${middle} ${x(lane)} ${middle}`)),
     goesOn && line(lane, `M${x(lane)} ${middle}V${ROW_HEIGHT}`),
     svg(`circle.${operation === "replace" ? "rewrite" : lane ? "side" : ""}.${current ? "current" : ""}`, { cx: x(lane), cy: middle, r: 4.5 }),
   );
