@@ -1,0 +1,1 @@
+"""Power cuts, kills, failed syncs and long runs, done to the real binary from outside."""
