@@ -22,7 +22,8 @@ UNTRACEABLE = {"io_uring_setup", "io_setup", "chdir", "fchdir", "fork", "vfork"}
 
 class UnknownCall(AssertionError):
     def __init__(self, call: Call) -> None:
-        super().__init__(f"the model of the disk does not cover {call.name}({call.text[:300]})")
+        text = call.text[:2000].encode().decode("unicode_escape", "ignore")
+        super().__init__(f"the model of the disk does not cover {call.name} with {text!r}")
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Interpreter:
 
     def _end(self, call: Call, result: int) -> None:
         match call.name:
-            case "open" | "openat":
+            case "open" | "openat" | "openat2":
                 self._open_file(call, result)
             case "mkdir" | "mkdirat":
                 self._link(call.paths[0], self._new_node(is_folder=True))

@@ -10,8 +10,9 @@ use fjall::{
 };
 use parking_lot::RwLock;
 
+use super::opening::Opening;
 use super::row_cache::RowCache;
-use super::{Batch, Engine, unavailable};
+use super::{Batch, Engine, torn_journal, unavailable};
 use crate::{KeyRange, PAYLOAD_PREFIX, Result};
 
 const CACHE_BYTES: u64 = 128 << 20;
@@ -32,12 +33,15 @@ pub struct FjallEngine {
 
 impl FjallEngine {
     pub fn open(folder: &Path) -> Result<Self> {
-        let database = Database::builder(folder)
-            .cache_size(CACHE_BYTES)
-            .max_journaling_size(JOURNAL_BYTES)
-            .journal_compression(CompressionType::None)
-            .open()
-            .map_err(unavailable)?;
+        let opening = Opening::begin(folder).map_err(unavailable)?;
+        let open = || {
+            Database::builder(folder)
+                .cache_size(CACHE_BYTES)
+                .max_journaling_size(JOURNAL_BYTES)
+                .journal_compression(CompressionType::None)
+                .open()
+        };
+        let database = torn_journal::open_past_it(folder, open).map_err(unavailable)?;
         let options = || {
             // Deep levels page their filters and indexes through the cache, whatever the number of keys.
             KeyspaceCreateOptions::default()
@@ -53,6 +57,7 @@ impl FjallEngine {
         let payloads = database.keyspace("payloads", separated).map_err(unavailable)?;
         // A killed process can leave a batch in the page cache only, and the replay has just made it visible.
         database.persist(PersistMode::SyncAll).map_err(unavailable)?;
+        opening.finish().map_err(unavailable)?;
         Ok(Self { index, payloads, before_batch: RwLock::default(), rows: RowCache::default(), database })
     }
 

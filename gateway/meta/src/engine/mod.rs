@@ -2,8 +2,10 @@
 
 mod fjall;
 mod memory;
+mod opening;
 mod row_cache;
 mod sled;
+mod torn_journal;
 
 use std::collections::BTreeMap;
 

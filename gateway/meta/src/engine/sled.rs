@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 
+use super::opening::{Opening, remove_draft_snapshots};
 use super::{Batch, Engine, unavailable};
 use crate::{KeyRange, Result};
 
@@ -28,6 +29,8 @@ pub struct SledEngine {
 
 impl SledEngine {
     pub fn open(folder: &Path) -> Result<Self> {
+        let opening = Opening::begin(folder).map_err(unavailable)?;
+        remove_draft_snapshots(folder).map_err(unavailable)?;
         let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let engine = Self {
             database: config.open().map_err(unavailable)?,
@@ -37,13 +40,14 @@ impl SledEngine {
             synced_side_files: Mutex::default(),
         };
         engine.sync().map_err(unavailable)?;
-        for path in [&folder.join("conf"), folder] {
-            File::open(path).and_then(|file| file.sync_all()).map_err(unavailable)?;
-        }
+        File::open(folder).and_then(|file| file.sync_all()).map_err(unavailable)?;
+        opening.finish().map_err(unavailable)?;
         Ok(engine)
     }
 
     fn sync(&self) -> io::Result<()> {
+        // Recovery skips a record whose side file is missing, and applies the rest of its batch.
+        self.sync_side_files()?;
         self.database.flush()?;
         self.sync_side_files()?;
         self.log.sync_data()
