@@ -1,14 +1,12 @@
 """Compacts TPC-H lineitem with Nunatak and with Spark. Build Nunatak first: cargo build --release."""
 
 import argparse
-import sys
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pyspark.sql import SparkSession
 
-from bench.errors import BenchError
+from bench.command import parser_for, run
 from bench.options import positive
 from bench.report import describe_hardware
 from compaction_bench.contestants import spark_on_all_cores
@@ -16,17 +14,12 @@ from compaction_bench.measurement import Outcome, measure
 from compaction_bench.preparation import prepared_server
 from compaction_bench.recipe import CASES, Recipe
 from compaction_bench.report import markdown
-from harness.environment import isolate_this_process
-from harness.tools import TOOLS
+
+SCRIPT = "bench-compaction"
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench-compaction",
-        description=__doc__,
-        epilog="Memory at ten times the size: scripts/bench-compaction --no-spark --copies 10",
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = parser_for(SCRIPT, __doc__, "--no-spark --copies 10")
     add = parser.add_argument
     add("--cases", nargs="+", choices=CASES, default=list(CASES), help="what to measure")
     add("--scale", type=float, default=1, help="the TPC-H scale factor")
@@ -35,8 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--target-mib", type=positive, default=512, help="the target file size, for both")
     add("--no-spark", action="store_true", help="measure only Nunatak")
     add("--spark-memory", default="8g", help="Spark's heap")
-    add("--keep", type=Path, metavar="DIR", help="keep the prepared tables here, and reuse those found here")
-    add("--dir", type=Path, default=TOOLS / "bench", help="a folder on the disk to measure")
+    add("--keep", type=Path, metavar="DIR", help="keep the prepared tables here, and reuse them for 12 hours")
     options = parser.parse_args()
     if not options.scale > 0:
         parser.error("--scale must be above 0")
@@ -47,30 +39,17 @@ def parse_arguments() -> argparse.Namespace:
 
 def run_case(case: str, options: argparse.Namespace, spark: SparkSession | None) -> Outcome:
     recipe = Recipe(case, options.scale, options.files, options.copies, with_spark=spark is not None)
-    with TemporaryDirectory(dir=options.dir) as root:
-        server, rows = prepared_server(recipe, options.keep, Path(root))
-        with server:
-            try:
-                return measure(recipe, server, rows, spark, options.target_mib)
-            except BenchError as error:
-                raise BenchError(f"{error}\nThe server's log ends:\n{server.log_text()[-2000:]}") from error
+    with prepared_server(recipe, options.keep, options.dir) as (server, rows):
+        return measure(recipe, server, rows, spark, options.target_mib)
 
 
-def main() -> None:
-    options = parse_arguments()
-    isolate_this_process()
-    options.dir.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        spark = None
-        if not options.no_spark:
-            scratch = Path(stack.enter_context(TemporaryDirectory(dir=options.dir)))
-            spark = stack.enter_context(spark_on_all_cores(scratch, options.spark_memory))
+def main(options: argparse.Namespace) -> None:
+    with (
+        nullcontext() if options.no_spark else spark_on_all_cores(options.dir, options.spark_memory) as spark
+    ):
         outcomes = [run_case(case, options, spark) for case in options.cases]
     print(markdown(outcomes, describe_hardware(options.dir), options.target_mib, options.spark_memory))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, FileNotFoundError) as error:
-        sys.exit(f"bench-compaction: {error}")
+    run(SCRIPT, parse_arguments(), main)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from bench.command import scratch_folder
 from bench.errors import BenchError
 from compaction_bench.recipe import BUCKET, FOR_NUNATAK, FOR_SPARK, FOR_WARM_UP, NAMESPACE
 from harness.server import Server
@@ -52,14 +53,14 @@ def compact_with_nunatak(server: Server, target_mib: int) -> Effort:
 
 
 @contextmanager
-def spark_on_all_cores(scratch: Path, memory: str) -> Iterator[SparkSession]:
+def spark_on_all_cores(parent: Path, memory: str) -> Iterator[SparkSession]:
     cores = len(os.sched_getaffinity(0))
     settings = {
         "spark.master": f"local[{cores}]",
         "spark.driver.memory": memory,
         "spark.sql.shuffle.partitions": str(cores),
     }
-    with spark_session(scratch, settings) as session:
+    with scratch_folder(parent) as scratch, spark_session(scratch, settings) as session:
         yield session
 
 

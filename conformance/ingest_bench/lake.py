@@ -11,8 +11,6 @@ from harness.duck import duckdb_on_catalog
 from harness.protocols import s3_properties
 from harness.warehouse import NAMESPACE, Warehouse
 
-ONLY_ON_COMMAND = '[maintenance]\nquiet = "24h"'
-
 
 class Lake(Warehouse):
     def table(self, name: str) -> Table:

@@ -2,17 +2,15 @@
 
 import argparse
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.errors import BenchError
+from bench.command import parser_for, run, scratch_folder
 from bench.options import positive
 from bench.report import describe_hardware
-from harness.environment import isolate_this_process
-from harness.tools import TOOLS
 from tiers_bench import aging, hot_gets, ranges, year
 
+SCRIPT = "bench-tiers"
 PARTS: dict[str, Callable[[Path, argparse.Namespace], str]] = {
     "aging": lambda folder, given: aging.measure(
         folder, sorted(given.objects), given.due, given.aging_rounds
@@ -26,15 +24,9 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], str]] = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench-tiers",
-        description=__doc__,
-        epilog="Example: scripts/bench-tiers --parts aging ranges --objects 10000 100000",
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = parser_for(SCRIPT, __doc__, "--parts aging ranges --objects 10000 100000")
     add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="what to measure")
-    add("--dir", type=Path, default=TOOLS / "bench", help="a folder on the disk to measure")
     add = parser.add_argument_group("aging: the cost of a pass").add_argument
     add("--objects", nargs="+", type=positive, default=[100_000, 1_000_000], help="objects that are not due")
     add("--due", type=positive, default=500, help="objects that are due; ten times as many are measured too")
@@ -50,19 +42,13 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def main() -> None:
-    options = parse_arguments()
-    isolate_this_process()
-    options.dir.mkdir(parents=True, exist_ok=True)
+def main(options: argparse.Namespace) -> None:
     for part in options.parts:
         print(f"measuring {part}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(dir=options.dir) as folder:
-            print(PARTS[part](Path(folder).resolve(), options), end="\n\n", flush=True)
+        with scratch_folder(options.dir) as folder:
+            print(PARTS[part](folder, options), end="\n\n", flush=True)
     print(f"Hardware, shared by the clients and the servers: {describe_hardware(options.dir)}.")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, FileNotFoundError, TimeoutError) as error:
-        sys.exit(f"bench-tiers: {error}")
+    run(SCRIPT, parse_arguments(), main)
