@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 
 from bench import growth, limits, objects
@@ -14,6 +14,8 @@ from bench.options import Options, positive
 from bench.reading import Reading
 from bench.report import describe_hardware, markdown
 from bench.servers import SERVERS
+from bench.tables import appends, busy, compaction, tpch
+from compaction_bench.recipe import CASES
 from harness.environment import isolate_this_process
 from harness.tools import TOOLS
 
@@ -21,6 +23,10 @@ PARTS: dict[str, Callable[[Options], Iterator[Reading]]] = {
     "limits": limits.measure,
     "objects": objects.measure,
     "growth": growth.measure,
+    "tpch": tpch.measure,
+    "appends": appends.measure,
+    "compaction": compaction.measure,
+    "busy": busy.measure,
 }
 
 
@@ -39,6 +45,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=positive, default=3, help="length of a round")
     add("--listed-keys", type=positive, default=1_000_000, help="keys in the bucket that is listed")
     add("--growth", type=positive, nargs="+", default=[10**6, 10**7], help="numbers of objects to compare at")
+    add("--scale", type=float, default=1, help="the scale factor of the part tpch")
+    add("--small-files", type=positive, default=1000, help="files to compact, of 3,000 rows each")
+    add("--cases", nargs="+", choices=CASES, default=list(CASES), help="of the part compaction")
+    add("--spark-rounds", type=int, default=1, help="how many of the rounds Spark joins; 0 skips it")
     add("--dir", type=Path, default=TOOLS / "bench", help="a folder on the disk to measure")
     add("--readings", type=Path, help="a file of JSON lines: each reading is added, and all are reported")
     add("--chart", type=Path, help="an SVG file to draw the ratios in")
@@ -47,9 +57,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     given = parse_arguments()
-    options = Options(
-        given.servers, given.works, given.rounds, given.seconds, given.listed_keys, given.growth, given.dir
-    )
+    options = Options(**{field.name: getattr(given, field.name) for field in fields(Options)})
     isolate_this_process()
     options.dir.mkdir(parents=True, exist_ok=True)
     saved = given.readings.read_text().splitlines() if given.readings and given.readings.exists() else []

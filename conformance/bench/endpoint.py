@@ -17,14 +17,13 @@ TIMEOUT = 600
 
 
 class Endpoint:
-    """A loopback port, with a fresh key pair for the server that will listen there."""
+    """A loopback port, by default with a fresh key pair for the server that will listen there."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, *, keys: tuple[str, str] | None = None) -> None:
         self.port = port
         self.address = f"{HOST}:{port}"
         # The one form that Garage takes.
-        self.access_key = f"GK{secrets.token_hex(12)}"
-        self.secret_key = secrets.token_hex(32)
+        self.access_key, self.secret_key = keys or (f"GK{secrets.token_hex(12)}", secrets.token_hex(32))
 
         self._signed_at = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         self._scope = f"{self._signed_at[:8]}/{REGION}/s3/aws4_request"

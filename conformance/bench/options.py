@@ -24,6 +24,10 @@ class Options:
     listed_keys: int
     growth: list[int]
     dir: Path
+    scale: float
+    small_files: int
+    cases: list[str]
+    spark_rounds: int
 
     def interleaved(self, contestants: Sequence[T]) -> Iterator[T]:
         """They take turns, and a different one opens each round, so that a drifting machine favours none."""

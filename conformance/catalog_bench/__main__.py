@@ -8,7 +8,6 @@ from bench.options import positive
 from bench.report import describe_hardware
 from catalog_bench.report import markdown
 from catalog_bench.workloads import WORKLOADS, Counts, Outcome
-from harness.environment import isolate_this_process
 from harness.warehouse import Warehouse
 
 SCRIPT = "bench-catalog"
@@ -35,13 +34,10 @@ def measure(workload: str, counts: Counts, folder: Path) -> Outcome:
         return WORKLOADS[workload](Warehouse(server), counts)
 
 
-def main() -> None:
-    options = parse_arguments()
+def main(options: argparse.Namespace) -> None:
     counts = Counts(
         options.writers, options.window, options.history, options.tables, options.loads, options.readers
     )
-    isolate_this_process()
-    options.dir.mkdir(parents=True, exist_ok=True)
     outcomes = [measure(workload, counts, options.dir) for workload in options.workloads]
     print(markdown(outcomes, describe_hardware(options.dir)))
 

@@ -1,6 +1,7 @@
-"""Just enough of Avro to write a container file that holds one record."""
+"""Just enough of Avro to write a container file, one record to a block."""
 
 import json
+import zlib
 from typing import Any
 
 SYNC_MARKER = bytes(range(16))
@@ -30,11 +31,17 @@ def record_type(name: str, *fields: tuple[int, str, Any]) -> dict[str, Any]:
 
 
 def header(schema: dict[str, Any], metadata: dict[str, str]) -> bytes:
-    entries = {"avro.schema": json.dumps(schema), "avro.codec": "null"} | metadata
+    entries = {"avro.schema": json.dumps(schema), "avro.codec": "deflate"} | metadata
     pairs = b"".join(string(key) + string(value) for key, value in entries.items())
     return b"Obj\1" + long(len(entries)) + pairs + long(0) + SYNC_MARKER
 
 
 def block(*fields: bytes) -> bytes:
-    record = b"".join(fields)
+    record = zlib.compress(b"".join(fields), 1, wbits=-15)
     return long(1) + long(len(record)) + record + SYNC_MARKER
+
+
+def blocks_of(file: bytes) -> bytes:
+    """Those of any writer's file, made to fit under one of our headers."""
+    marker = file[-len(SYNC_MARKER) :]
+    return file.partition(marker)[2].replace(marker, SYNC_MARKER)

@@ -17,8 +17,6 @@ SCHEMA = {
 SPEC_ID = 0
 DATA_CONTENT = 0
 ADDED = 1
-# That of a table's first snapshot, which every append here claims to be.
-SEQUENCE_NUMBER = 1
 PLACEHOLDER_ID = b"ROW-ID-1"
 
 DATA_FILE_TYPE = avro.record_type(
@@ -48,6 +46,13 @@ MANIFEST_HEADER = avro.header(
         "content": "data",
     },
 )
+FIELD_SUMMARY_TYPE = avro.record_type(
+    "r508",
+    (509, "contains_null", "boolean"),
+    (518, "contains_nan", ["null", "boolean"]),
+    (510, "lower_bound", ["null", "bytes"]),
+    (511, "upper_bound", ["null", "bytes"]),
+)
 MANIFEST_LIST_HEADER = avro.header(
     avro.record_type(
         "manifest_file",
@@ -64,6 +69,8 @@ MANIFEST_LIST_HEADER = avro.header(
         (512, "added_rows_count", "long"),
         (513, "existing_rows_count", "long"),
         (514, "deleted_rows_count", "long"),
+        (507, "partitions", ["null", {"type": "array", "element-id": 508, "items": FIELD_SUMMARY_TYPE}]),
+        (519, "key_metadata", ["null", "bytes"]),
     ),
     {"format-version": "2"},
 )
@@ -99,15 +106,21 @@ def manifest(snapshot_id: int, data_path: str, data_size: int) -> bytes:
     )
 
 
-def manifest_list(snapshot_id: int, manifest_path: str, manifest_size: int) -> bytes:
-    return MANIFEST_LIST_HEADER + avro.block(
+def manifest_list(
+    snapshot_id: int, sequence_number: int, manifest_path: str, manifest_size: int, parent: bytes | None
+) -> bytes:
+    """The parent's records are copied unread, so its list must be deflated and have the spec's fields."""
+    added = avro.block(
         avro.string(manifest_path),
         avro.long(manifest_size),
         avro.long(SPEC_ID),
         avro.long(DATA_CONTENT),
-        avro.long(SEQUENCE_NUMBER),
-        avro.long(SEQUENCE_NUMBER),
+        avro.long(sequence_number),
+        avro.long(sequence_number),
         avro.long(snapshot_id),
         ONE_ADDED_NONE_EXISTING_OR_DELETED,
         ONE_ADDED_NONE_EXISTING_OR_DELETED,
+        avro.NULL,
+        avro.NULL,
     )
+    return MANIFEST_LIST_HEADER + added + (avro.blocks_of(parent) if parent else b"")

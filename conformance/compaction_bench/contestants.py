@@ -19,6 +19,8 @@ from harness.server import Server
 from harness.spark import spark_session, use_catalog
 from harness.tools import nunatak_binary
 
+NUNATAKS_TABLE = f"{BUCKET}.{NAMESPACE}.{FOR_NUNATAK}"
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -38,8 +40,12 @@ def compact_with_nunatak(server: Server, target_mib: int) -> Effort:
         value={"status": "enabled", "settings": {"icebergCompaction": {"targetFileSizeMB": target_mib}}},
     )
     server.restart()
+    return Effort(timed_maintenance(server), _peak_memory_mib(server.pid))
+
+
+def timed_maintenance(server: Server) -> float:
     # Not Server.cli, whose time limit is meant for tests.
-    command = [str(nunatak_binary()), "table", "maintain", f"{BUCKET}.{NAMESPACE}.{FOR_NUNATAK}", "--json"]
+    command = [str(nunatak_binary()), "table", "maintain", NUNATAKS_TABLE, "--json"]
     env = server.client_env() | server.env | {"NUNATAK_URL": server.url}
     started = time.perf_counter()
     result = subprocess.run(command, env=env, capture_output=True, text=True)
@@ -49,7 +55,7 @@ def compact_with_nunatak(server: Server, target_mib: int) -> Effort:
     job = json.loads(result.stdout)["compaction"]
     if job["status"] != "Successful" or "left alone" in job["message"]:
         raise BenchError(f"Nunatak did not compact the whole table: {job}")
-    return Effort(seconds, _peak_memory_mib(server.pid))
+    return seconds
 
 
 @contextmanager

@@ -48,10 +48,16 @@ class State:
 
 
 def inspect(server: Server, name: str) -> State:
-    (rows, checksum), _ = _timed(server, name, CONTENT)
+    rows, checksum = checksum_of(server, name)
     runs = [_timed(server, name, TPCH_Q6) for _ in range(QUERY_RUNS)]
     content = Content(rows, checksum, query_answer=runs[0][0])
     return State(content, layout_of(server, name), median(seconds for _, seconds in runs))
+
+
+def checksum_of(server: Server, name: str) -> tuple[int, int]:
+    """The number of rows, and the sum of their hashes."""
+    (rows, checksum), _ = _timed(server, name, CONTENT)
+    return rows, checksum
 
 
 def is_sorted(server: Server, name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-BUCKET = "bench"
+BUCKET = "lake"
 NAMESPACE = "tpch"
 CASES = ("plain", "deletes", "sorted")
 SORT_COLUMNS = ("l_shipdate", "l_orderkey")

@@ -1,0 +1,1 @@
+"""The parts of the benchmark that measure tables: queries, commits and compaction."""
