@@ -12,11 +12,14 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+from bench.command import scratch_folder
 from bench.errors import BenchError
 from compaction_bench.recipe import BUCKET, FOR_NUNATAK, FOR_SPARK, FOR_WARM_UP, NAMESPACE
 from harness.server import Server
 from harness.spark import spark_session, use_catalog
 from harness.tools import nunatak_binary
+
+NUNATAKS_TABLE = f"{BUCKET}.{NAMESPACE}.{FOR_NUNATAK}"
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,12 @@ def compact_with_nunatak(server: Server, target_mib: int) -> Effort:
         value={"status": "enabled", "settings": {"icebergCompaction": {"targetFileSizeMB": target_mib}}},
     )
     server.restart()
+    return Effort(timed_maintenance(server), _peak_memory_mib(server.pid))
+
+
+def timed_maintenance(server: Server) -> float:
     # Not Server.cli, whose time limit is meant for tests.
-    command = [str(nunatak_binary()), "table", "maintain", f"{BUCKET}.{NAMESPACE}.{FOR_NUNATAK}", "--json"]
+    command = [str(nunatak_binary()), "table", "maintain", NUNATAKS_TABLE, "--json"]
     env = server.client_env() | server.env | {"NUNATAK_URL": server.url}
     started = time.perf_counter()
     result = subprocess.run(command, env=env, capture_output=True, text=True)
@@ -48,18 +55,18 @@ def compact_with_nunatak(server: Server, target_mib: int) -> Effort:
     job = json.loads(result.stdout)["compaction"]
     if job["status"] != "Successful" or "left alone" in job["message"]:
         raise BenchError(f"Nunatak did not compact the whole table: {job}")
-    return Effort(seconds, _peak_memory_mib(server.pid))
+    return seconds
 
 
 @contextmanager
-def spark_on_all_cores(scratch: Path, memory: str) -> Iterator[SparkSession]:
+def spark_on_all_cores(parent: Path, memory: str) -> Iterator[SparkSession]:
     cores = len(os.sched_getaffinity(0))
     settings = {
         "spark.master": f"local[{cores}]",
         "spark.driver.memory": memory,
         "spark.sql.shuffle.partitions": str(cores),
     }
-    with spark_session(scratch, settings) as session:
+    with scratch_folder(parent) as scratch, spark_session(scratch, settings) as session:
         yield session
 
 
