@@ -86,3 +86,33 @@ def test_trino_renames_and_drops_a_table(lake, trino):
     assert not lake.catalog.table_exists("sales.final")
     lake.end_grace("final")
     assert not lake.stored_files(table)
+
+
+def test_a_workflow_written_for_athena(lake, trino, others):
+    """A location of the user's choice, MERGE, time travel and a rollback."""
+    lake.server.client("s3").create_bucket(Bucket="athena-style")
+    location = "s3://athena-style/warehouse/stock"
+    trino.run(f"CREATE TABLE sales.stock (id bigint, units bigint) WITH (location = '{location}')")
+    trino.run("INSERT INTO sales.stock VALUES (1, 10), (2, 20), (3, 30)")
+    loaded = lake.catalog.load_table("sales.stock").current_snapshot()
+    before, after = [(1, 10), (2, 20), (3, 30)], [(1, 15), (3, 30), (4, 40)]
+
+    trino.run("""
+        MERGE INTO sales.stock t USING (VALUES (1, 5), (2, -20), (4, 40)) AS s (id, units) ON t.id = s.id
+        WHEN MATCHED AND t.units + s.units = 0 THEN DELETE
+        WHEN MATCHED THEN UPDATE SET units = t.units + s.units
+        WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.units)""")
+    assert trino.read("sales.stock") == after
+    assert read_by_each(others, "sales.stock") == dict.fromkeys(others, after)
+    paths = trino.run('SELECT file_path FROM sales."stock$files"')
+    assert paths and all(path.startswith(f"{location}/") for (path,) in paths)
+
+    lake.maintain("stock")
+    moment = f"from_unixtime_nanos({loaded.timestamp_ms}000000)"
+    assert trino.read("sales.stock") == after
+    assert trino.read(f"sales.stock FOR VERSION AS OF {loaded.snapshot_id}") == before
+    assert trino.read(f"sales.stock FOR TIMESTAMP AS OF {moment}") == before
+
+    trino.run(f"CALL system.rollback_to_snapshot('sales', 'stock', {loaded.snapshot_id})")
+    assert trino.read("sales.stock") == before
+    assert read_by_each(others, "sales.stock") == dict.fromkeys(others, before)
