@@ -5,6 +5,7 @@
 mod avro;
 mod error;
 mod manifest;
+mod memory;
 pub mod rows;
 
 pub use error::{FileError, Result};
@@ -14,3 +15,4 @@ pub use manifest::{
     read_manifest, read_manifest_list, relocate_manifest, relocate_manifest_list, write_manifest,
     write_manifest_list,
 };
+pub use memory::{ParseTurn, check_json, weigh_json};

@@ -11,6 +11,8 @@ pub const MAX_RECORD_BYTES: usize = 16 << 20;
 pub const MAX_COLUMNS: usize = 4096;
 pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_JSON_DEPTH: usize = 128;
+/// The memory for a part of a record that is parsed whole, such as the schema in a change event.
+pub const MAX_JSON_TREE_BYTES: usize = 64 << 20;
 pub const MAX_TYPE_DEPTH: usize = 30;
 /// The members of one nested column in one batch.
 pub const MAX_NESTED_VALUES: usize = 16 << 20;

@@ -91,6 +91,7 @@ impl Container {
             bytes_left = bytes_left
                 .checked_sub(block.len())
                 .ok_or_else(|| unsupported(format!("an Avro file holds over {MAX_FILE_BYTES} bytes")))?;
+            decoder.hold(block.len());
             decoder.load(block);
             for _ in 0..count {
                 let record = read(&mut decoder, &self.schema)?;

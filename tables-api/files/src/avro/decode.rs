@@ -3,7 +3,8 @@
 use bytes::Bytes;
 
 use super::schema::{Field, Type};
-use super::{FREE_STEPS, MAX_DECODED_BYTES, STEPS_PER_BYTE};
+use super::{FREE_STEPS, HEAVY_BYTES, MAX_DECODED_BYTES, STEPS_PER_BYTE};
+use crate::ParseTurn;
 use crate::error::{FileError, Result, malformed, unsupported};
 
 pub(crate) struct Decoder {
@@ -11,12 +12,21 @@ pub(crate) struct Decoder {
     position: usize,
     steps_left: usize,
     memory_left: usize,
+    /// The memory of what has been kept, and of the blocks that it shares.
+    held: usize,
+    turn: Option<ParseTurn>,
 }
 
 impl Decoder {
     pub fn new(data: Bytes) -> Self {
-        let mut decoder =
-            Self { data: Bytes::new(), position: 0, steps_left: FREE_STEPS, memory_left: MAX_DECODED_BYTES };
+        let mut decoder = Self {
+            data: Bytes::new(),
+            position: 0,
+            steps_left: FREE_STEPS,
+            memory_left: MAX_DECODED_BYTES,
+            held: 0,
+            turn: None,
+        };
         decoder.load(data);
         decoder
     }
@@ -38,11 +48,26 @@ impl Decoder {
         Ok(())
     }
 
-    /// Adds to a list, within the file's memory budget.
-    pub fn keep<T>(&mut self, items: &mut Vec<T>, item: T) -> Result<()> {
-        let left = self.memory_left.checked_sub(size_of::<T>());
+    /// Blocks if that makes the file a heavy one, until it is its turn.
+    pub(super) fn hold(&mut self, bytes: usize) {
+        self.held += bytes;
+        if self.held > HEAVY_BYTES && self.turn.is_none() {
+            self.turn = Some(ParseTurn::take(MAX_DECODED_BYTES));
+        }
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        let left = self.memory_left.checked_sub(bytes);
         self.memory_left = left
             .ok_or_else(|| unsupported(format!("an Avro file decodes to over {MAX_DECODED_BYTES} bytes")))?;
+        self.hold(bytes);
+        Ok(())
+    }
+
+    /// Adds to a list, within the file's memory budget.
+    pub fn keep<T>(&mut self, items: &mut Vec<T>, item: T) -> Result<()> {
+        // A list starts with room for four.
+        self.spend(size_of::<T>() * if items.is_empty() { 4 } else { 1 })?;
         items.push(item);
         Ok(())
     }
@@ -162,6 +187,7 @@ impl Decoder {
 
     pub fn string(&mut self, ty: &Type) -> Result<Option<String>> {
         let Some(bytes) = self.bytes(ty)? else { return Ok(None) };
+        self.spend(bytes.len())?;
         String::from_utf8(bytes.to_vec()).map(Some).map_err(|_| expected("UTF-8 text"))
     }
 

@@ -30,6 +30,10 @@ const MAX_FILE_BYTES: usize = 512 << 20;
 const MAX_DECODED_BYTES: usize = 1 << 30;
 /// Text of the schema, which is parsed into a tree.
 const MAX_SCHEMA_BYTES: usize = 4 << 20;
+/// Memory for that tree, and for that of any other JSON in a header.
+pub(crate) const MAX_HEADER_TREE_BYTES: usize = 32 << 20;
+/// A file that has come to take this much memory goes on only when no other heavy parse runs.
+const HEAVY_BYTES: usize = 96 << 20;
 /// Nulls and empty records take no bytes, so a file's size alone does not bound the work of reading it. A
 /// file may visit this many values, and `STEPS_PER_BYTE` more for each decompressed byte.
 const FREE_STEPS: usize = 1 << 16;

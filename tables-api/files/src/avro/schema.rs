@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::{MAX_DEPTH, MAX_SCHEMA_BYTES};
+use super::{MAX_DEPTH, MAX_HEADER_TREE_BYTES, MAX_SCHEMA_BYTES};
+use crate::check_json;
 use crate::error::{Result, malformed, unsupported};
 
 /// The ids to assume, by name, for fields that carry no `field-id`.
@@ -47,6 +48,7 @@ pub(super) fn parse_json(text: &[u8]) -> Result<Value> {
     if text.len() > MAX_SCHEMA_BYTES {
         return Err(unsupported(format!("an Avro schema is longer than {MAX_SCHEMA_BYTES} bytes")));
     }
+    check_json(text, MAX_HEADER_TREE_BYTES)?;
     serde_json::from_slice(text).map_err(|e| malformed(format!("the Avro schema is not JSON: {e}")))
 }
 

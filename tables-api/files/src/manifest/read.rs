@@ -6,7 +6,8 @@ use super::partition::{assumed_field_id, declared_field_ids};
 use super::{
     DataFile, FileContent, ManifestContent, ManifestEntry, ManifestFile, PartitionValue, Status, required,
 };
-use crate::avro::{Container, Decoder, KnownIds, Type};
+use crate::avro::{Container, Decoder, KnownIds, MAX_HEADER_TREE_BYTES, Type};
+use crate::check_json;
 use crate::error::{Result, malformed, unsupported};
 
 pub(super) const KNOWN_IDS: KnownIds = &[
@@ -45,10 +46,12 @@ pub fn read_manifest(bytes: Bytes, manifest: &ManifestFile) -> Result<Vec<Manife
     if !container.has_field(2) {
         return Err(malformed("not a manifest: it has no data_file"));
     }
+    let spec = container.header("partition-spec").unwrap_or_default();
+    check_json(spec, MAX_HEADER_TREE_BYTES)?;
     let mut reader = EntryReader {
         manifest,
         has_sequence_numbers: container.has_field(3),
-        spec_field_ids: container.header("partition-spec").map(declared_field_ids).unwrap_or_default(),
+        spec_field_ids: declared_field_ids(spec),
         next_row_id: manifest.first_row_id.filter(|_| manifest.content == ManifestContent::Data),
     };
     let entries = container.records(|decoder, ty| reader.entry(decoder, ty))?;

@@ -65,6 +65,9 @@ pub trait RangeSource: Send + Sync + 'static {
 
     /// Returns exactly the bytes of `range`, which lies within the file.
     fn read(&self, range: Range<u64>) -> io::Result<Bytes>;
+
+    /// Called before a footer of this size is parsed. It may block.
+    fn expect_footer(&self, _bytes: usize) {}
 }
 
 impl RangeSource for Bytes {

@@ -80,7 +80,7 @@ impl OrcFile {
             .ok_or_else(|| malformed("the ORC footer is longer than the file"))?;
         let footer: Footer = if footer_start >= tail_start {
             let stored = tail.slice((footer_start - tail_start) as usize..(footer_end - tail_start) as usize);
-            compression.message(stored)?
+            compression.message(stored, &*storage.source)?
         } else {
             storage.message(footer_start..footer_end)?
         };
@@ -165,7 +165,7 @@ struct Storage {
 impl Storage {
     fn message<M: Message + Default>(&self, range: Range<u64>) -> Result<M> {
         check_footer_size(range.end - range.start)?;
-        self.compression.message(read(&*self.source, range)?)
+        self.compression.message(read(&*self.source, range)?, &*self.source)
     }
 }
 

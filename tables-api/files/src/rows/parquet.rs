@@ -2,6 +2,8 @@
 
 mod bounds;
 mod codecs;
+mod counts;
+mod meter;
 mod pages;
 
 use std::ops::Range;
@@ -21,6 +23,7 @@ use parquet::file::statistics::Statistics;
 
 use super::{Batches, RangeSource, decode, malformed, unsupported};
 use crate::Result;
+use meter::{MAX_BATCH_BYTES, Meter, value_bits};
 use pages::{Pages, RowGroup};
 
 /// A footer is held whole; a file with a larger one is left alone.
@@ -86,9 +89,9 @@ impl ParquetFile {
             check_chunk(chunk, self.pages.0.size())?;
         }
         let mut filled = wanted.filter(|index| groups[*index].num_rows() > 0).collect::<Vec<_>>().into_iter();
-        let (mut reader, mut owed) = (None::<ParquetRecordBatchReader>, 0);
+        let (mut reader, mut owed) = (None::<Batches>, 0);
         let mut next = move || loop {
-            if let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose().map_err(malformed)? {
+            if let Some(batch) = reader.as_mut().and_then(Iterator::next).transpose()? {
                 owed -= batch.num_rows() as i64;
                 return Ok(Some(batch));
             }
@@ -102,23 +105,31 @@ impl ParquetFile {
         Ok(Box::new(std::iter::from_fn(move || decode(&mut next).transpose())))
     }
 
-    fn row_group(&self, index: usize, projection: &ProjectionMask) -> Result<ParquetRecordBatchReader> {
-        let footer = self.metadata.metadata();
-        let rows = RowGroup { pages: &self.pages, footer, group: footer.row_group(index) };
-        for chunk in projected(rows.group, projection).filter(|chunk| chunk.column_type() == Physical::INT96)
-        {
-            check_int96(&rows, chunk)?;
+    fn row_group(&self, index: usize, projection: &ProjectionMask) -> Result<Batches> {
+        let (footer, size) = (self.metadata.metadata(), self.pages.0.size());
+        let group = footer.row_group(index);
+        let metered = |rows| RowGroup { pages: &self.pages, footer, group, meter: Meter::new(size, rows) };
+        for chunk in projected(group, projection).filter(|chunk| chunk.column_type() == Physical::INT96) {
+            check_int96(&metered(1), chunk)?;
         }
-        parquet_to_arrow_field_levels(self.metadata.parquet_schema(), projection.clone(), None)
-            .and_then(|levels| {
-                ParquetRecordBatchReader::try_new_with_row_groups(
-                    &levels,
-                    &rows,
-                    batch_rows(rows.group),
-                    None,
-                )
-            })
-            .map_err(malformed)
+        let levels = parquet_to_arrow_field_levels(self.metadata.parquet_schema(), projection.clone(), None)
+            .map_err(malformed)?;
+        let mut rows = batch_rows(group).min(rows_of_fixed_values(group, projection)?);
+        // The first batch reads the dictionaries, which may call for smaller batches.
+        loop {
+            let pages = metered(rows);
+            let mut reader = ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, rows, None)
+                .map_err(malformed)?;
+            let (first, meter) = (reader.next(), pages.meter);
+            if let Some(fewer) = meter.fewer_rows() {
+                rows = fewer;
+                continue;
+            }
+            return Ok(Box::new(first.into_iter().chain(reader).map(move |batch| {
+                meter.end_batch();
+                batch.map_err(malformed)
+            })));
+        }
     }
 }
 
@@ -134,6 +145,7 @@ fn read_footer(source: &dyn RangeSource) -> Result<ParquetMetaData> {
     if length > MAX_FOOTER_BYTES {
         return Err(unsupported(format!("the Parquet footer takes {length} bytes")));
     }
+    source.expect_footer(length as usize);
     let footer = source.read(start..end)?;
     bounds::check_footer(&footer)?;
     decode(|| ParquetMetaDataReader::decode_metadata(&footer).map_err(malformed))
@@ -191,6 +203,15 @@ fn batch_rows(group: &RowGroupMetaData) -> usize {
     rows.min(group.num_rows() as usize)
 }
 
+/// How many fit in a batch. A null takes as much memory as a value, and next to nothing in the file.
+fn rows_of_fixed_values(group: &RowGroupMetaData, projection: &ProjectionMask) -> Result<usize> {
+    let bits: usize = projected(group, projection).map(|chunk| value_bits(chunk.column_descr())).sum();
+    match MAX_BATCH_BYTES / bits.div_ceil(8).max(1) {
+        0 => Err(unsupported("the values of fixed length in a row take more than 256 MiB")),
+        rows => Ok(rows),
+    }
+}
+
 /// The Arrow reader turns INT96 into 64 bits of nanoseconds, which wrap silently outside the
 /// years 1677 to 2262.
 fn check_int96(rows: &RowGroup<'_>, chunk: &ColumnChunkMetaData) -> Result<()> {
@@ -208,6 +229,7 @@ fn check_int96(rows: &RowGroup<'_>, chunk: &ColumnChunkMetaData) -> Result<()> {
                 "column {column} has an INT96 timestamp outside the years 1677 to 2262"
             )));
         }
+        rows.meter.end_batch();
         if levels == 0 {
             return Ok(());
         }

@@ -94,6 +94,7 @@ pub fn relocate_vectors(file: &[u8], new_path: impl Fn(&str) -> String) -> Resul
     if flags[0] & FOOTER_IS_COMPRESSED != 0 || footer.len() > MAX_FOOTER_BYTES {
         return Err(unsupported("its Puffin footer is compressed, or larger than 64 MiB"));
     }
+    crate::check_json(footer, 8 * MAX_FOOTER_BYTES)?;
     let mut footer: Value = serde_json::from_slice(footer).map_err(malformed)?;
     for blob in footer.get_mut("blobs").and_then(Value::as_array_mut).into_iter().flatten() {
         if let Some(Value::String(path)) = blob.pointer_mut("/properties/referenced-data-file") {

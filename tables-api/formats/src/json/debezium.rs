@@ -6,11 +6,13 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chrono::{DateTime, NaiveTime};
+use nunatak_files::check_json;
 use serde_json::Value as Json;
 
 use super::Record;
 use super::values::{Members, Value, cause};
 use crate::block::Kind;
+use crate::limits::MAX_JSON_TREE_BYTES;
 use crate::settings::POSITION;
 use crate::shown;
 use crate::time::{MICROS, NANOS};
@@ -93,6 +95,7 @@ impl Envelopes {
         if self.schema == schema {
             return Ok(());
         }
+        check_json(schema.as_bytes(), MAX_JSON_TREE_BYTES).map_err(|error| error.to_string())?;
         let parsed: Json = serde_json::from_str(schema).map_err(|error| cause(&error))?;
         let rows = fields(&parsed).filter(|side| matches!(side["field"].as_str(), Some("before" | "after")));
         let typed = |column: &Json| Some((column["field"].as_str()?.to_owned(), logical(column)?));
@@ -160,6 +163,7 @@ fn decode(value: Value<'_>, logical: Logical) -> Option<Value<'_>> {
         }
         Logical::Decimal { precision, scale } => (Kind::Decimal(precision), decimal(&value.text, scale)?),
         Logical::VariableDecimal => {
+            check_json(value.text.as_bytes(), MAX_JSON_TREE_BYTES).ok()?;
             let parts: Json = serde_json::from_str(&value.text).ok()?;
             let scale = i32::try_from(parts["scale"].as_i64()?).ok()?;
             (Kind::Decimal(38), decimal(parts["value"].as_str()?, scale)?)

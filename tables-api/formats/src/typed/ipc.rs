@@ -3,14 +3,16 @@
 //! The library's readers allocate whatever size a message declares. Here each size is checked first.
 
 use std::collections::HashMap;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_buffer::Buffer;
 use arrow_ipc::convert::fb_to_schema;
 use arrow_ipc::reader::FileDecoder;
-use arrow_ipc::{Block, Message, MetadataVersion, root_as_footer, root_as_message};
+use arrow_ipc::{Block, CompressionType, Message, MetadataVersion, root_as_footer, root_as_message};
 use arrow_schema::Fields;
+use lz4_flex::frame::FrameDecoder;
 use nunatak_files::rows::RangeSource;
 
 use super::Batches;
@@ -19,6 +21,8 @@ use crate::limits::MAX_HELD_BYTES;
 use crate::{Result, RowError, invalid};
 
 const CONTINUATION: [u8; 4] = [0xff; 4];
+/// LZ4 expands 255 times at most, so a shorter buffer does no harm whatever it declares.
+const HARMLESS_LZ4_BYTES: usize = 64 << 10;
 
 fn damaged(cause: impl ToString) -> RowError {
     invalid!("the Arrow data is damaged: {}", cause.to_string())
@@ -88,19 +92,39 @@ impl Frame {
     /// How much memory the batch takes once its buffers are decompressed.
     fn expanded_size(&self, batch: arrow_ipc::RecordBatch<'_>) -> Result<usize> {
         let body = &self.bytes[self.body_start..];
-        let Some(buffers) = batch.buffers().filter(|_| batch.compression().is_some()) else {
-            return Ok(body.len());
-        };
-        let mut total = 0i64;
-        for buffer in buffers.iter().filter(|buffer| buffer.length() != 0) {
-            let prefix =
-                usize::try_from(buffer.offset()).ok().and_then(|at| body.get(at..)?.first_chunk::<8>());
-            let declared =
-                i64::from_le_bytes(*prefix.ok_or_else(|| damaged("a buffer lies outside its batch"))?);
-            total = total.saturating_add(declared.max(buffer.length()).max(0));
+        // Nulls and runs take no bytes, however many there are.
+        let lengths = batch.nodes().into_iter().flatten().map(|node| node.length());
+        if lengths.fold(batch.length(), i64::max) > MAX_HELD_BYTES as i64 {
+            return Err(invalid!("an Arrow batch has a column of more than {MAX_HELD_BYTES} values"));
         }
-        held(total)
+        let (codec, mut total) = (batch.compression().map(|compression| compression.codec()), 0);
+        // Buffers may overlap, and each may be copied.
+        for buffer in batch.buffers().into_iter().flatten().filter(|buffer| buffer.length() != 0) {
+            let place = usize::try_from(buffer.offset()).ok().zip(usize::try_from(buffer.length()).ok());
+            let stored = place.and_then(|(at, length)| body.get(at..)?.get(..length));
+            let stored = stored.ok_or_else(|| damaged("a buffer lies outside its batch"))?;
+            let (declared, frames) = match stored.split_first_chunk::<8>().filter(|_| codec.is_some()) {
+                Some((size, frames)) => (i64::from_le_bytes(*size), frames),
+                None => (0, stored),
+            };
+            total = held(declared.max(buffer.length()).saturating_add(total as i64))?;
+            if codec == Some(CompressionType::LZ4_FRAME) && declared > 0 {
+                check_lz4(frames, declared as u64)?;
+            }
+        }
+        Ok(total.max(body.len()))
     }
+}
+
+/// The library expands LZ4 to its end before it compares the sizes.
+fn check_lz4(frames: &[u8], declared: u64) -> Result<()> {
+    if frames.len() > HARMLESS_LZ4_BYTES {
+        let mut expanded = FrameDecoder::new(frames).take(declared + 1);
+        if io::copy(&mut expanded, &mut io::sink()).map_err(damaged)? > declared {
+            return Err(damaged("a buffer expands to more than it declares"));
+        }
+    }
+    Ok(())
 }
 
 struct Decoder {
@@ -165,6 +189,11 @@ pub fn file(source: Arc<dyn RangeSource>) -> Result<(Fields, Batches)> {
     let mut blocks: Vec<Block> = Vec::new();
     for listed in [footer.dictionaries(), footer.recordBatches()].into_iter().flatten() {
         blocks.extend(listed.iter().copied());
+    }
+    let size =
+        |block: &Block| i128::from(block.metaDataLength().max(0)) + i128::from(block.bodyLength().max(0));
+    if blocks.iter().map(size).sum::<i128>() > i128::from(source.size()) {
+        return Err(damaged("its batches overlap, or lie outside the file"));
     }
     Ok((fields, decoder.batches(blocks.into_iter().map(move |block| Frame::fetch(&*source, &block)))))
 }

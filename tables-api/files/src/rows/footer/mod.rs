@@ -19,7 +19,7 @@ mod text;
 
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_schema::DataType;
 use bytes::Bytes;
@@ -30,12 +30,14 @@ pub use self::matcher::{Described, Matcher, Misfit, VECTORIZED_READS};
 use self::node::Outline;
 use super::reader::has_ids;
 use super::{Format, RangeSource};
-use crate::Result;
+use crate::{ParseTurn, Result};
 
 /// Enough for the footer of most files.
 const TAIL_BYTES: u64 = 64 << 10;
 /// A file that starts with "ORC" is text if this many of its first bytes are printable.
 const TEXT_BYTES: u64 = 16;
+/// The most memory that a byte of a footer comes to take.
+const FOOTER_GROWTH: usize = 128;
 
 /// What a Parquet, ORC or Avro file says about itself.
 pub struct Footer {
@@ -55,7 +57,7 @@ impl Footer {
         if bytes.len() as u64 != source.size() - start {
             return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
         }
-        let tail = Arc::new(Tail { source: source.clone(), start, bytes });
+        let tail = Arc::new(Tail { source: source.clone(), start, bytes, turn: OnceLock::new() });
         let Some(format) = tail.format()? else { return Ok(None) };
         let outline = match format {
             Format::Parquet => self::parquet::outline(tail)?,
@@ -94,6 +96,7 @@ struct Tail {
     source: Arc<dyn RangeSource>,
     start: u64,
     bytes: Bytes,
+    turn: OnceLock<ParseTurn>,
 }
 
 impl Tail {
@@ -121,5 +124,9 @@ impl RangeSource for Tail {
             Some(start) => Ok(self.bytes.slice(start as usize..(range.end - self.start) as usize)),
             None => self.source.read(range),
         }
+    }
+
+    fn expect_footer(&self, bytes: usize) {
+        self.turn.get_or_init(|| ParseTurn::take(bytes * FOOTER_GROWTH));
     }
 }

@@ -9,7 +9,7 @@ use orc_rust::proto::{CompressionKind, PostScript, Type, r#type};
 use orc_rust::reader::metadata::read_metadata;
 use prost::Message;
 
-use super::super::{decode, malformed, unsupported};
+use super::super::{RangeSource, decode, malformed, unsupported};
 use super::{Footer, check_footer_size};
 use crate::{FileError, Result};
 
@@ -56,12 +56,13 @@ impl Compression {
         Ok(Self { codec: Some(codec), chunk_bytes: chunk_bytes as usize })
     }
 
-    pub fn message<M: Message + Default>(self, mut stored: Bytes) -> Result<M> {
+    pub fn message<M: Message + Default>(self, mut stored: Bytes, source: &dyn RangeSource) -> Result<M> {
         let mut encoded = Vec::new();
         while !stored.is_empty() {
             encoded.extend_from_slice(&self.take_chunk(&mut stored)?);
             check_footer_size(encoded.len() as u64)?;
         }
+        source.expect_footer(encoded.len());
         M::decode(&encoded[..]).map_err(|cause| malformed(format!("an ORC footer: {cause}")))
     }
 

@@ -1,9 +1,12 @@
-//! Refuses a footer that would exhaust the stack or the memory of the parquet crate, which no caller can catch.
+//! Refuses a footer or a page header that would exhaust the stack or the memory of the parquet crate, which no
+//! caller can catch.
 //!
 //! That crate recurses through the schema, and allocates whatever a list claims. It reads a known field as the type
 //! that it expects, whatever the footer declares, so this walk holds each field to that type to see the same values.
 
-use self::Shape::{Any, Binary, Bool, Byte, Children, Double, Integer, List, Name, Schema, Struct};
+use self::Shape::{
+    Any, Binary, Bool, Byte, Children, Chunk, Double, Integer, List, Name, PageSize, Schema, Struct,
+};
 use crate::rows::{malformed, unsupported};
 use crate::{FileError, Result};
 
@@ -11,6 +14,10 @@ use crate::{FileError, Result};
 const MAX_SCHEMA_DEPTH: usize = 96;
 const MAX_THRIFT_DEPTH: usize = 32;
 const MAX_LIST_LENGTH: u64 = 1 << 20;
+/// Columns and groups. Each takes a few bytes in the footer, and a thousand in memory.
+const MAX_SCHEMA_ELEMENTS: u64 = 1 << 16;
+/// In all row groups together.
+const MAX_CHUNKS: u64 = 1 << 20;
 /// Each column gets a copy of the names of all the groups around it.
 const MAX_PATH_BYTES: u64 = 128 << 20;
 
@@ -29,6 +36,10 @@ enum Shape {
     Schema,
     Name,
     Children,
+    /// A column chunk.
+    Chunk,
+    /// That of a page once it is expanded.
+    PageSize,
 }
 
 // The structures of parquet.thrift. Of those without fields, the crate checks the end itself.
@@ -55,16 +66,28 @@ const COLUMN_CRYPTO: Shape = Struct(&[EMPTY, Struct(&[List(&Binary), Binary])]);
 const COLUMN_CHUNK: Shape =
     Struct(&[Binary, Integer, COLUMN_METADATA, Integer, Integer, Integer, Integer, COLUMN_CRYPTO, Binary]);
 const SORTING_COLUMNS: Shape = List(&Struct(&[Integer, Bool, Bool]));
-const ROW_GROUP: Shape =
-    Struct(&[List(&COLUMN_CHUNK), Integer, Integer, SORTING_COLUMNS, Integer, Any, Integer]);
+const ROW_GROUP: Shape = Struct(&[List(&Chunk), Integer, Integer, SORTING_COLUMNS, Integer, Any, Integer]);
 const KEY_VALUES: Shape = List(&Struct(&[Binary; 2]));
 const COLUMN_ORDERS: Shape = List(&Struct(&[EMPTY]));
 const ENCRYPTION: Shape = Struct(&[Struct(&[Binary, Binary, Bool]); 2]);
 const FILE_METADATA: &[Shape] =
     &[Integer, Schema, Integer, List(&ROW_GROUP), KEY_VALUES, Binary, COLUMN_ORDERS, ENCRYPTION, Binary];
+// The crate skips the statistics in these.
+const DATA_PAGE: Shape = Struct(&[Integer; 4]);
+const DICTIONARY_PAGE: Shape = Struct(&[Integer, Integer, Bool]);
+const DATA_PAGE_V2: Shape = Struct(&[Integer, Integer, Integer, Integer, Integer, Integer, Bool]);
+const PAGE_HEADER: &[Shape] =
+    &[Integer, PageSize, Integer, Integer, DATA_PAGE, EMPTY, DICTIONARY_PAGE, DATA_PAGE_V2];
 
 pub(super) fn check_footer(footer: &[u8]) -> Result<()> {
-    Walk { rest: footer, name_bytes: 0, children: 0, path_bytes: 0 }.fields(FILE_METADATA, 0)
+    Walk { rest: footer, ..Walk::default() }.fields(FILE_METADATA, 0)
+}
+
+/// The size that a page says it expands to, if `bytes` start with a whole and sound header.
+pub(super) fn declared_page_size(bytes: &[u8]) -> Option<usize> {
+    let mut walk = Walk { rest: bytes, ..Walk::default() };
+    walk.fields(PAGE_HEADER, 0).ok()?;
+    usize::try_from(walk.page_size).ok()
 }
 
 fn damaged() -> FileError {
@@ -72,12 +95,15 @@ fn damaged() -> FileError {
 }
 
 /// Through Thrift's compact encoding.
+#[derive(Default)]
 struct Walk<'a> {
     rest: &'a [u8],
     /// These two are of the last schema element.
     name_bytes: u64,
     children: i64,
     path_bytes: u64,
+    chunks: u64,
+    page_size: i64,
 }
 
 impl Walk<'_> {
@@ -123,6 +149,7 @@ impl Walk<'_> {
             (3, Byte | Any) => self.skip(1)?,
             (4..=6, Integer | Any) => _ = self.unsigned()?,
             (4..=6, Children) => self.children = self.signed()?,
+            (4..=6, PageSize) => self.page_size = self.signed()?,
             (7, Double | Any) => self.skip(8)?,
             (8, Binary | Any) => _ = self.binary()?,
             (8, Name) => self.name_bytes = self.binary()?,
@@ -130,6 +157,13 @@ impl Walk<'_> {
             (9, Schema) => self.schema(depth + 1)?,
             (9, List(element)) => self.list(*element, depth + 1)?,
             (9, Any) => self.list(Any, depth + 1)?,
+            (12, Chunk) if self.chunks == MAX_CHUNKS => {
+                return Err(unsupported(format!("a Parquet file has more than {MAX_CHUNKS} column chunks")));
+            }
+            (12, Chunk) => {
+                self.chunks += 1;
+                self.value(kind, COLUMN_CHUNK, depth)?;
+            }
             (12, Struct(fields)) => self.fields(fields, depth + 1)?,
             (12, Any) => self.fields(&[], depth + 1)?,
             _ => return Err(damaged()),
@@ -175,6 +209,9 @@ impl Walk<'_> {
     /// The elements come depth first, each with the number of its children.
     fn schema(&mut self, depth: usize) -> Result<()> {
         let (kind, length) = self.list_header()?;
+        if length > MAX_SCHEMA_ELEMENTS {
+            return Err(unsupported(format!("a Parquet schema has more than {MAX_SCHEMA_ELEMENTS} columns")));
+        }
         // For each group around the element, the children still to come and the bytes of its path.
         let mut groups: Vec<(u64, u64)> = Vec::new();
         for _ in 0..length {

@@ -1,7 +1,8 @@
-//! The two codecs that are undone here, while the Parquet library is told that the pages are not compressed.
+//! The codecs that are undone here, while the Parquet library is told that the pages are not compressed.
 //!
 //! For zstd it makes two contexts for every column chunk, which is a tenth of the work on small files. In Hadoop's
-//! LZ4 framing, which Spark writes, it stops early in a page of several frames.
+//! LZ4 framing, which Spark writes, it stops early in a page of several frames. It expands gzip and LZ4 frames to
+//! their end, whatever size the page declares.
 
 use std::cell::RefCell;
 use std::io::{Cursor, Read};
@@ -11,9 +12,11 @@ use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use zstd::zstd_safe::{DCtx, ResetDirective, get_frame_content_size};
 
+use super::meter::MAX_PAGE_BYTES;
+
 /// LZ4 cannot expand by more.
 const MAX_RATIO: usize = 255;
-const MAX_PAGE_BYTES: u64 = 1 << 30;
+const LZ4_FRAME_MAGIC: &[u8] = &[0x04, 0x22, 0x4d, 0x18];
 
 thread_local! {
     static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
@@ -27,7 +30,10 @@ pub struct Expanded(pub Box<dyn PageReader>, pub Codec);
 pub fn zstd(frames: &[u8], mut page: Vec<u8>) -> Option<Bytes> {
     ZSTD.with_borrow_mut(|context| {
         let start = page.len();
-        if let Ok(Some(size @ ..=MAX_PAGE_BYTES)) = get_frame_content_size(frames) {
+        if let Ok(Some(size)) = get_frame_content_size(frames) {
+            if size > MAX_PAGE_BYTES as u64 {
+                return None;
+            }
             page.reserve_exact(size as usize);
             let mut rest = Cursor::new(&mut page);
             rest.set_position(start as u64);
@@ -38,16 +44,44 @@ pub fn zstd(frames: &[u8], mut page: Vec<u8>) -> Option<Bytes> {
         // A streaming writer states no size, and there may be several frames.
         page.truncate(start);
         context.reset(ResetDirective::SessionOnly).ok()?;
-        let mut decoder = zstd::stream::read::Decoder::with_context(frames, context).take(MAX_PAGE_BYTES);
-        (decoder.read_to_end(&mut page).ok()? < MAX_PAGE_BYTES as usize).then(|| page.into())
+        streamed(&mut zstd::stream::read::Decoder::with_context(frames, context), page)
     })
 }
 
+pub fn gzip(members: &[u8], page: Vec<u8>) -> Option<Bytes> {
+    streamed(&mut flate2::bufread::MultiGzDecoder::new(members), page)
+}
+
+/// Writers have used this codec's number for three framings.
+pub fn lz4(stored: &[u8], page: Vec<u8>) -> Option<Bytes> {
+    if stored.starts_with(LZ4_FRAME_MAGIC) {
+        return streamed(&mut lz4_flex::frame::FrameDecoder::new(stored), page);
+    }
+    hadoop_lz4(stored, page.clone()).or_else(|| bare_lz4(stored, page))
+}
+
+fn streamed(decoder: &mut dyn Read, mut page: Vec<u8>) -> Option<Bytes> {
+    let room = MAX_PAGE_BYTES.checked_sub(page.len())?;
+    (Read::take(decoder, room as u64).read_to_end(&mut page).ok()? < room).then(|| page.into())
+}
+
+/// A block does not state its size, so ever larger ones are tried.
+fn bare_lz4(block: &[u8], mut page: Vec<u8>) -> Option<Bytes> {
+    let start = page.len();
+    let size = [4, 32, MAX_RATIO].into_iter().find_map(|ratio| {
+        page.resize(start + (block.len() * ratio).min(MAX_PAGE_BYTES), 0);
+        lz4_flex::decompress_into(block, &mut page[start..]).ok()
+    })?;
+    page.truncate(start + size);
+    page.shrink_to_fit();
+    Some(page.into())
+}
+
 /// Each frame is its size, and then blocks that each follow their own compressed size.
-pub fn hadoop_lz4(mut framed: &[u8], mut page: Vec<u8>) -> Option<Bytes> {
+fn hadoop_lz4(mut framed: &[u8], mut page: Vec<u8>) -> Option<Bytes> {
     while !framed.is_empty() {
         let (mut filled, size) = (page.len(), framed.try_get_u32().ok()? as usize);
-        if size / MAX_RATIO > framed.len() {
+        if size / MAX_RATIO > framed.len() || filled + size > MAX_PAGE_BYTES {
             return None;
         }
         page.resize(filled + size, 0);
@@ -74,7 +108,9 @@ impl PageReader for Expanded {
         if buffer.len() != plain_bytes {
             let whole =
                 buffer.split_at_checked(plain_bytes).and_then(|(levels, rest)| self.1(rest, levels.into()));
-            *buffer = whole.ok_or_else(|| ParquetError::General("a page cannot be decompressed".into()))?;
+            *buffer = whole.ok_or_else(|| {
+                ParquetError::General("a page is damaged, or expands to more than 1 GiB".into())
+            })?;
         }
         Ok(Some(page))
     }

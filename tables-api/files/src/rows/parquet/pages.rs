@@ -12,16 +12,19 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::bounds::declared_page_size;
 use super::codecs::{self, Codec, Expanded};
+use super::meter::{MAX_PAGE_BYTES, Meter, Metered};
 use crate::rows::RangeSource;
 
-/// Enough for most page headers.
-const HEADER_BYTES: u64 = 4 << 10;
+/// The first is enough for most page headers. The others are for those with long values in their statistics.
+const HEADER_BYTES: [u64; 3] = [4 << 10, 256 << 10, 16 << 20];
 
 pub struct RowGroup<'a> {
     pub pages: &'a Pages,
     pub footer: &'a ParquetMetaData,
     pub group: &'a RowGroupMetaData,
+    pub meter: Arc<Meter>,
 }
 
 impl RowGroup<'_> {
@@ -38,14 +41,13 @@ impl RowGroup<'_> {
             let stored = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
             Ok(Box::new(Expanded(open(&stored)?, codec)))
         };
-        match chunk.compression() {
+        let pages = match chunk.compression() {
             Compression::ZSTD(_) => expand(codecs::zstd),
-            // Other writers have used this codec's number for other framings, which the library reads.
-            Compression::LZ4 if expand(codecs::hadoop_lz4)?.get_next_page().is_ok() => {
-                expand(codecs::hadoop_lz4)
-            }
+            Compression::GZIP(_) => expand(codecs::gzip),
+            Compression::LZ4 => expand(codecs::lz4),
             _ => open(chunk),
-        }
+        }?;
+        Ok(Box::new(Metered::new(pages, chunk.column_descr_ptr(), self.meter.clone())))
     }
 }
 
@@ -92,7 +94,7 @@ impl ChunkReader for Pages {
     type T = HeaderReader;
 
     fn get_read(&self, start: u64) -> ParquetResult<HeaderReader> {
-        Ok(HeaderReader { source: self.0.clone(), next: start.min(self.len()), ready: Bytes::new() })
+        Ok(HeaderReader { source: self.0.clone(), start: start.min(self.len()), header: None })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
@@ -103,20 +105,35 @@ impl ChunkReader for Pages {
     }
 }
 
+/// Fetches and checks a page's header when it is first read from. The library also asks for readers that it never
+/// uses, at places that hold no header.
 pub struct HeaderReader {
     source: Arc<dyn RangeSource>,
-    next: u64,
-    ready: Bytes,
+    start: u64,
+    header: Option<Bytes>,
+}
+
+fn fetch_header(source: &dyn RangeSource, start: u64) -> io::Result<Bytes> {
+    for length in HEADER_BYTES {
+        let bytes = source.read(start..source.size().min(start + length))?;
+        match declared_page_size(&bytes) {
+            Some(..=MAX_PAGE_BYTES) => return Ok(bytes),
+            Some(_) => return Err(io::Error::other("a page expands to more than 1 GiB")),
+            None if (bytes.len() as u64) < length => break,
+            None => {}
+        }
+    }
+    Err(io::Error::other("a page's header is damaged, or larger than 16 MiB"))
 }
 
 impl Read for HeaderReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.ready.is_empty() {
-            let end = self.source.size().min(self.next + HEADER_BYTES);
-            (self.ready, self.next) = (self.source.read(self.next..end)?, end);
-        }
-        let length = buffer.len().min(self.ready.len());
-        self.ready.copy_to_slice(&mut buffer[..length]);
+        let header = match &mut self.header {
+            Some(header) => header,
+            unread => unread.insert(fetch_header(&*self.source, self.start)?),
+        };
+        let length = buffer.len().min(header.len());
+        header.copy_to_slice(&mut buffer[..length]);
         Ok(length)
     }
 }
