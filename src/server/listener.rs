@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -141,8 +142,10 @@ impl Peer {
         let (stream, owed) = EmptyContinue::wrap(stream);
         let (router, connection) = (self.router, Connection { peer: self.address.ip(), is_tls });
         let hangup = Hangup::default();
-        let for_streams = hangup.clone();
+        let has_asked = Arc::new(AtomicBool::new(false));
+        let (for_streams, asked) = (hangup.clone(), has_asked.clone());
         let service = tower::service_fn(move |request: http::Request<_>| {
+            asked.store(true, Relaxed);
             owed.note(&request);
             let hangup = (request.version() == http::Version::HTTP_2).then(|| for_streams.clone());
             router.clone().handle(request, connection, hangup).map(Ok::<_, Infallible>)
@@ -160,9 +163,12 @@ impl Peer {
             .keep_alive_interval(self.idle)
             .max_header_list_size(64 << 10);
         let served = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service));
+        // hyper has no timeout while the first bytes could still be those of HTTP/2.
+        let is_speaking = tokio::time::sleep(self.idle).map(|()| has_asked.load(Relaxed));
         let outcome = tokio::select! {
             outcome = self.watcher.watch(served.into_owned()) => outcome,
             () = hangup.notified() => Err("the client stopped reading a stream".into()),
+            false = is_speaking => Err("the client sent no request".into()),
         };
         if let Err(error) = outcome {
             tracing::debug!(peer = %self.address, %error, "a connection ended badly");

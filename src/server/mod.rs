@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use nunatak_auth::Directory;
 use nunatak_catalog::Catalog;
 use nunatak_ingest::Ingest;
@@ -120,7 +121,9 @@ pub async fn run(settings: Settings) -> Result<()> {
     if let Err(error) = tiers.flush().await {
         tracing::warn!(%error, "the last reads and moves were not counted");
     }
-    if restarts { Err(room::restart()) } else { Ok(()) }
+    // A signal that came while the server was stopping to restart is still obeyed.
+    let is_signalled = terminate.recv().now_or_never().is_some() || interrupt.recv().now_or_never().is_some();
+    if restarts && !is_signalled { Err(room::restart()) } else { Ok(()) }
 }
 
 async fn collect_garbage(store: Arc<Store>, grace: Duration) {

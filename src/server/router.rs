@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::FutureExt;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
@@ -127,9 +128,9 @@ impl Router {
         let signature = Signature::find(&parts, &query);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
 
-        let (protocol, admission) = (self.protocol(&parts, service).await, self.budget.admit());
+        let (protocol, mut admission) = (self.protocol(&parts, service).await, self.budget.admit());
         let is_streamed = matches!(protocol, Protocol::S3) && method == Method::PUT;
-        let (body, share) = Upload::new(body, &self.budget, is_streamed);
+        let (body, mut share) = Upload::new(body, &self.budget, is_streamed);
         let mut response = match protocol {
             _ if admission.is_none() => protocol.slow_down(&method, uri.path(), &request_id),
             Protocol::Json(api) => {
@@ -143,7 +144,9 @@ impl Router {
                 // On a task of its own, so that a client that hangs up does not stop a commit between its steps.
                 let lost =
                     |_| Error::new(Kind::CommitStateUnknown, "the request failed unexpectedly").to_rest();
-                tokio::spawn(self.clone().json(api, request)).await.unwrap_or_else(lost).map(Body::from)
+                let held = (admission.take(), share.take());
+                let work = self.clone().json(api, request).inspect(move |_| drop(held));
+                tokio::spawn(work).await.unwrap_or_else(lost).map(Body::from)
             }
             protocol => {
                 let request = nunatak_s3::Incoming {
@@ -161,7 +164,9 @@ impl Router {
         };
         drop(share);
         // A change that has been made is always answered.
-        if let Some(need) = Download::need(response.body()).filter(|_| method == Method::GET) {
+        if let Some(need) =
+            Download::need(response.body(), hangup.is_some()).filter(|_| method == Method::GET)
+        {
             match Box::pin(Download::wrap(std::mem::take(response.body_mut()), need, &self.budget, hangup))
                 .await
             {

@@ -1,2 +1,3 @@
+mod fuzzing;
 mod layers;
 mod object_store_suite;

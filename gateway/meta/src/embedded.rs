@@ -4,6 +4,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
@@ -39,7 +40,13 @@ impl Embedded {
     pub fn start_within(engine: Arc<dyn Engine>, room: Option<Arc<Room>>) -> Result<Self> {
         let last_version = read(&*engine, LAST_VERSION_KEY)?.map_or(0, |entry| entry.version);
         let (queue, requests) = mpsc::channel(QUEUE_DEPTH);
-        let committer = Committer { engine: engine.clone(), last_version, failure: None, room };
+        let committer = Committer {
+            engine: engine.clone(),
+            last_version,
+            failure: None,
+            room,
+            last_good: Instant::now(),
+        };
         let thread = std::thread::Builder::new()
             .name("commit".into())
             .spawn(move || committer.run(requests))
@@ -97,6 +104,8 @@ struct Committer {
     /// Set by a failed sync. The kernel may have dropped the pages, so a later success would prove nothing.
     failure: Option<String>,
     room: Option<Arc<Room>>,
+    /// When a write last succeeded.
+    last_good: Instant,
 }
 
 impl Committer {
@@ -176,9 +185,11 @@ impl Committer {
         self.engine.write_durably(batch).map_err(|error| {
             tracing::error!(%error, "a metadata sync failed; writes are stopped until a restart");
             self.failure = Some(error.to_string());
-            self.room.iter().for_each(|room| room.note_failed_write());
+            self.room.iter().for_each(|room| room.note_failed_write(self.last_good));
             MetaError::OutcomeUnknown(error.to_string())
-        })
+        })?;
+        self.last_good = Instant::now();
+        Ok(())
     }
 }
 

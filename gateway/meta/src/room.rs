@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 const MOST_BALLAST_BYTES: u64 = 64 << 20;
-/// A write that fails this soon after the disk was seen full is put down to that.
+/// A failed write is put down to a full disk if one was seen since this long before the last good write. An engine's
+/// own threads may meet the full disk long before the next write shows it.
 const BLAME: Duration = Duration::from_secs(60);
 
 pub struct Room {
@@ -85,9 +86,9 @@ impl Room {
         Ok(())
     }
 
-    pub(crate) fn note_failed_write(&self) {
+    pub(crate) fn note_failed_write(&self, last_good: Instant) {
         let _ = self.require_for_metadata();
-        if self.last_exhausted.lock().is_some_and(|time| time.elapsed() < BLAME) {
+        if self.last_exhausted.lock().is_some_and(|time| time + BLAME > last_good) {
             self.has_stopped_engine.store(true, Relaxed);
         }
     }

@@ -15,6 +15,8 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path as Name;
 use object_store::{ClientOptions, ObjectStore, RetryConfig};
 
+use crate::connector::NoRedirects;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// For any one request. Reads that a client waits for get less.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -75,7 +77,8 @@ macro_rules! configured {
         let builder = if $address.is_on(AMBIENT) { $builder::from_env() } else { $builder::new() };
         let client = ClientOptions::new().with_connect_timeout(CONNECT_TIMEOUT).with_timeout(REQUEST_TIMEOUT);
         let retry = RetryConfig { max_retries: 1, retry_timeout: CONNECT_TIMEOUT, ..RetryConfig::default() };
-        let mut builder = builder.with_client_options(client).with_retry(retry);
+        let mut builder =
+            builder.with_client_options(client).with_retry(retry).with_http_connector(NoRedirects);
         for (key, value) in $address.options.iter().filter(|(key, _)| key.as_str() != AMBIENT) {
             let key = key.parse().map_err(|_| invalid(format_args!("the option {key} is unknown")))?;
             builder = builder.with_config(key, value.as_str());

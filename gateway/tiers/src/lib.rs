@@ -3,6 +3,7 @@
 
 mod address;
 mod background;
+mod connector;
 mod counters;
 mod marker;
 mod mounts;

@@ -15,6 +15,8 @@ use super::{Budget, UNCOUNTED_BYTES};
 
 /// The pieces being read, and the one being sent.
 const STREAMED_BYTES: u64 = 768 << 10;
+/// An HTTP/2 connection can leave 200 responses unread, where HTTP/1.1 can leave one.
+const UNCOUNTED_IN_HTTP2: u64 = 8 << 10;
 const SLICE_BYTES: usize = 256 << 10;
 /// Short, since the response is in memory while it waits.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -25,15 +27,32 @@ pub type Hangup = Arc<Notify>;
 pub struct Download {
     body: Body,
     unsent: Bytes,
+    claim: Arc<Claim>,
+}
+
+/// Lasts until the last slice has been written. The connection drops a body as soon as it has queued that slice.
+struct Claim {
     _share: OwnedSemaphorePermit,
     /// Whether it is the client that the body waits for.
     awaits_client: Option<watch::Sender<bool>>,
 }
 
+struct Slice {
+    bytes: Bytes,
+    _claim: Arc<Claim>,
+}
+
+impl AsRef<[u8]> for Slice {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 impl Download {
     /// The bytes that `body` keeps in memory, if they are enough to count.
-    pub fn need(body: &Body) -> Option<u64> {
-        Some(body.size_hint().exact().unwrap_or(STREAMED_BYTES)).filter(|bytes| *bytes > UNCOUNTED_BYTES)
+    pub fn need(body: &Body, is_http2: bool) -> Option<u64> {
+        let uncounted = if is_http2 { UNCOUNTED_IN_HTTP2 } else { UNCOUNTED_BYTES };
+        Some(body.size_hint().exact().unwrap_or(STREAMED_BYTES)).filter(|bytes| *bytes > uncounted)
     }
 
     /// `None` if the budget has no room.
@@ -44,7 +63,8 @@ impl Download {
             tokio::spawn(watch_for_stall(receiver, budget.limits.stall, hangup));
             sender
         });
-        Some(Body::http_body_unsync(Self { body, unsent: Bytes::new(), _share, awaits_client }))
+        let claim = Arc::new(Claim { _share, awaits_client });
+        Some(Body::http_body_unsync(Self { body, unsent: Bytes::new(), claim }))
     }
 
     fn poll_slice(
@@ -57,7 +77,8 @@ impl Download {
                 None => return Poll::Ready(None),
             }
         }
-        Poll::Ready(Some(Ok(self.unsent.split_to(self.unsent.len().min(SLICE_BYTES)))))
+        let bytes = self.unsent.split_to(self.unsent.len().min(SLICE_BYTES));
+        Poll::Ready(Some(Ok(Bytes::from_owner(Slice { bytes, _claim: self.claim.clone() }))))
     }
 }
 
@@ -80,7 +101,7 @@ impl http_body::Body for Download {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         let slice = self.poll_slice(context);
-        if let Some(awaits_client) = &self.awaits_client {
+        if let Some(awaits_client) = &self.claim.awaits_client {
             awaits_client.send_replace(slice.is_ready());
         }
         slice.map_ok(Frame::data)

@@ -7,7 +7,7 @@ mod upload;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use download::{Download, Hangup};
 pub use upload::Upload;
@@ -28,17 +28,17 @@ pub struct Limits {
 pub struct Budget {
     limits: Limits,
     kibibytes: Arc<Semaphore>,
-    requests: Semaphore,
+    requests: Arc<Semaphore>,
 }
 
 impl Budget {
     pub fn new(limits: Limits) -> Self {
         let kibibytes = Arc::new(Semaphore::new((limits.buffer_bytes >> 10) as usize));
-        Self { limits, kibibytes, requests: Semaphore::new(limits.connections + EXTRA_REQUESTS) }
+        Self { limits, kibibytes, requests: Arc::new(Semaphore::new(limits.connections + EXTRA_REQUESTS)) }
     }
 
-    pub fn admit(&self) -> Option<SemaphorePermit<'_>> {
-        self.requests.try_acquire().ok()
+    pub fn admit(&self) -> Option<OwnedSemaphorePermit> {
+        self.requests.clone().try_acquire_owned().ok()
     }
 
     /// Takes all that a body needs at once, so that no two wait for each other.

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use nunatak_files::rows::{Format, SourceFile, read_position_deletes};
-use nunatak_files::{DataFile, FileContent, ManifestEntry, ManifestFile, read_manifest, read_manifest_list};
+use nunatak_files::{
+    DataFile, FileContent, ManifestEntry, ManifestFile, ParseTurn, check_json, read_manifest,
+    read_manifest_list, weigh_json,
+};
 use nunatak_store::{
     Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
 };
@@ -18,6 +21,8 @@ use crate::{CatalogError, FileRights, Location, Result, Table, delete_target};
 
 /// The most that a metadata file, a manifest list or a manifest may hold.
 const MAX_FILE_BYTES: u64 = 256 << 20;
+/// The memory that a metadata file may take once parsed.
+pub const MAX_JSON_TREE_BYTES: usize = 1 << 30;
 /// Counted in bytes of JSON.
 const METADATA_CACHE_BYTES: u64 = 64 << 20;
 const LIST_CACHE_BYTES: u64 = 8 << 20;
@@ -150,7 +155,10 @@ impl Files {
             return Ok(metadata);
         }
         let parse = |bytes| {
-            gunzip(bytes).and_then(|json| Ok((Arc::new(TableMetadata::parse(&json)?), json.len() as u64)))
+            gunzip(bytes).and_then(|json| {
+                let _turn = ParseTurn::take(weigh_json(&json, MAX_JSON_TREE_BYTES)?);
+                Ok((Arc::new(TableMetadata::parse(&json)?), json.len() as u64))
+            })
         };
         let parsed = self.parse(file, parse).await?;
         self.metadata.insert(key, parsed.clone());
@@ -277,6 +285,8 @@ impl Files {
         if json.len() as u64 > MAX_FILE_BYTES {
             return Err(CatalogError::Invalid("the table's metadata would be larger than 256 MiB".into()));
         }
+        // What is written must load again.
+        check_json(&json, MAX_JSON_TREE_BYTES)?;
         let previous = match &table.metadata_location {
             Some(path) => Some(self.find(path).await?),
             None => None,
@@ -312,11 +322,14 @@ impl Files {
 
 /// The JSON of a metadata file, which may be compressed.
 pub fn gunzip(bytes: Bytes) -> Result<Bytes> {
-    if !bytes.starts_with(&[0x1f, 0x8b]) {
-        return Ok(bytes);
-    }
+    let json = if bytes.starts_with(&[0x1f, 0x8b]) { inflate(&bytes)? } else { bytes };
+    check_json(&json, MAX_JSON_TREE_BYTES)?;
+    Ok(json)
+}
+
+fn inflate(gzipped: &[u8]) -> Result<Bytes> {
     let mut json = Vec::new();
-    match flate2::read::GzDecoder::new(&*bytes).take(MAX_FILE_BYTES + 1).read_to_end(&mut json) {
+    match flate2::read::GzDecoder::new(gzipped).take(MAX_FILE_BYTES + 1).read_to_end(&mut json) {
         Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(json.into()),
         Ok(_) => Err(CatalogError::Invalid("the file expands to more than 256 MiB".into())),
         Err(error) => Err(CatalogError::Invalid(error.to_string())),

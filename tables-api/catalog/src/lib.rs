@@ -33,6 +33,7 @@ mod views;
 
 use std::sync::{Arc, Weak};
 
+pub use nunatak_files::check_json;
 use nunatak_meta::{Env, Meta, Turns, Txn};
 use nunatak_store::{LiveFiles, Store};
 pub use nunatak_table_metadata as metadata;
@@ -45,7 +46,7 @@ pub use companion::{COMPANION_FOLDER, Companion, paired_id};
 pub use create::Origin;
 pub use dropped::Dropped;
 pub use error::{CatalogError, Result};
-pub use files::{Files, StoredFile, gunzip};
+pub use files::{Files, MAX_JSON_TREE_BYTES, StoredFile, gunzip};
 pub use guard::{FileRights, Unrestricted, delete_target};
 pub use jobs::{Job, JobOutcome, JobReport, Jobs, KeyFailure, Removed, Unerased};
 pub use keying::{KEY_REQUEST, KeyArgument, KeyPin, Keying, key_sources};

@@ -10,7 +10,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use nunatak_auth::{AuthError, Caller, Connection, Principal, Query, RequestBody, Signature};
-use nunatak_catalog::Catalog;
+use nunatak_catalog::{Catalog, check_json};
 use nunatak_meta::Millis;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -20,6 +20,8 @@ use crate::access::ObjectRights;
 use crate::{Error, Kind, Result, TablesFront};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
+/// The memory that a body may take once parsed.
+const MAX_TREE_BYTES: usize = 128 << 20;
 
 pub type Response = http::Response<Bytes>;
 
@@ -138,6 +140,7 @@ impl Call<'_> {
         } else {
             self.body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&self.body)
         };
+        check_json(text, MAX_TREE_BYTES).map_err(|error| Error::invalid(error.to_string()))?;
         serde_json::from_slice(text)
             .map_err(|error| Error::invalid(format!("the body is malformed: {error}")))
     }

@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nunatak_catalog::{CatalogError, Location, Result};
+use nunatak_files::check_json;
 use nunatak_store::{ListQuery, StoreError};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::foreign::DELTA_LOG;
 use super::hive::{PathValue, unescape};
@@ -13,6 +16,8 @@ use super::run::Run;
 use super::source::Candidate;
 
 const MAX_COMMIT_BYTES: u64 = 256 << 20;
+/// The memory that one action, or the schema in it, may take once parsed.
+const MAX_TREE_BYTES: usize = 64 << 20;
 /// Live and removed ones together. They are held in memory.
 const MAX_FILES: usize = 1_000_000;
 /// The first two matter only where they are in use, which is checked apart.
@@ -39,7 +44,7 @@ struct Action {
 struct File {
     path: String,
     partition_values: Option<BTreeMap<String, Option<String>>>,
-    deletion_vector: Option<Value>,
+    deletion_vector: Option<IgnoredAny>,
 }
 
 #[derive(Default)]
@@ -64,14 +69,19 @@ impl Replay {
     fn apply(mut self, commit: &[u8]) -> Result<Self, String> {
         // The actions of a commit have no order, and one may both remove a path and add it.
         let mut added = Vec::new();
-        for action in serde_json::Deserializer::from_slice(commit).into_iter::<Action>() {
-            let action = action.map_err(|error| format!("its log is malformed: {error}"))?;
+        let malformed = |error: serde_json::Error| format!("its log is malformed: {error}");
+        for action in serde_json::Deserializer::from_slice(commit).into_iter::<&RawValue>() {
+            let text = action.map_err(malformed)?.get();
+            check_json(text.as_bytes(), MAX_TREE_BYTES).map_err(|error| error.to_string())?;
+            let action: Action = serde_json::from_str(text).map_err(malformed)?;
             added.extend(action.add);
             if let Some(path) = action.remove.map(|file| unescape(&file.path)) {
                 self.live.remove(&path);
                 self.removed.insert(path);
             }
             if let Some(metadata) = action.meta_data {
+                let schema = metadata["schemaString"].as_str().unwrap_or_default();
+                check_json(schema.as_bytes(), MAX_TREE_BYTES).map_err(|error| error.to_string())?;
                 self.metadata = metadata;
             }
             if let Some(protocol) = action.protocol {

@@ -92,6 +92,8 @@ async fn exchange(request: reqwest::RequestBuilder) -> Result<Vec<u8>> {
         }
         body.extend_from_slice(&piece);
     }
+    nunatak_files::check_json(&body, nunatak_catalog::MAX_JSON_TREE_BYTES)
+        .map_err(|error| PullError::Answered(response.status().as_u16(), error.to_string()))?;
     if response.status().is_success() { Ok(body) } else { Err(refusal(response.status().as_u16(), &body)) }
 }
 

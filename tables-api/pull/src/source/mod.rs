@@ -2,6 +2,7 @@
 
 mod aws;
 mod calls;
+mod connector;
 mod files;
 mod rest;
 mod storage;

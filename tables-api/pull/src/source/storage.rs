@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nunatak_catalog::Location;
+use object_store::RetryConfig;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::{ClientOptions, RetryConfig};
 
-use super::{CONNECT_TIMEOUT, READ_TIMEOUT, Source};
+use super::Source;
+use super::connector::NoRedirects;
 use crate::error::{Result, failed};
 use crate::request::{Keys, Protocol, base_url, is_label};
 
@@ -97,13 +98,9 @@ fn connect(source: &Source, config: &Config, keys: &Keys, bucket: &str) -> Resul
 
     #[expect(deprecated, reason = "the other provider is a second crypto library")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let options = ClientOptions::new()
-        .with_allow_http(true)
-        .with_connect_timeout(CONNECT_TIMEOUT)
-        .with_timeout_disabled()
-        .with_read_timeout(READ_TIMEOUT);
     let mut builder = AmazonS3Builder::new()
-        .with_client_options(options)
+        .with_allow_http(true)
+        .with_http_connector(NoRedirects)
         .with_retry(RetryConfig {
             max_retries: MAX_RETRIES,
             retry_timeout: RETRY_TIMEOUT,

@@ -1,0 +1,1 @@
+"""The limits of docs/limits.md, tried under caps on memory and time."""

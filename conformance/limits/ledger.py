@@ -1,0 +1,2 @@
+NOT_TRIED: set[str] = set()
+TRIED_ELSEWHERE: dict[str, str] = {}
