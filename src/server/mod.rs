@@ -22,6 +22,7 @@ use std::io::Write as _;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use nunatak_auth::Directory;
 use nunatak_catalog::Catalog;
 use nunatak_ingest::Ingest;
@@ -92,7 +93,9 @@ pub async fn run(settings: Settings) -> Result<()> {
     if let Some(cluster) = &router.cluster {
         cluster.leave().await;
     }
-    if restarts { Err(room::restart()) } else { Ok(()) }
+    // A signal that came while the server was stopping to restart is still obeyed.
+    let is_signalled = terminate.recv().now_or_never().is_some() || interrupt.recv().now_or_never().is_some();
+    if restarts && !is_signalled { Err(room::restart()) } else { Ok(()) }
 }
 
 /// `label` names this node in a cluster.

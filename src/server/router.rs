@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::FutureExt;
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response};
 use hyper::body::Incoming;
@@ -156,9 +157,9 @@ impl Router {
         let signature = Signature::find(&parts, &query);
         let service = signature.as_ref().ok().and_then(Option::as_ref).map(Signature::service);
 
-        let (protocol, admission) = (self.protocol(&parts, service).await, self.budget.admit());
+        let (protocol, mut admission) = (self.protocol(&parts, service).await, self.budget.admit());
         let is_streamed = matches!(protocol, Protocol::S3) && method == Method::PUT;
-        let (body, share) = Upload::new(body, &self.budget, is_streamed);
+        let (body, mut share) = Upload::new(body, &self.budget, is_streamed);
         let mut response = match protocol {
             _ if admission.is_none() => protocol.slow_down(&method, uri.path(), &request_id),
             Protocol::Json(api) => {
@@ -172,10 +173,10 @@ impl Router {
                 // On a task of its own, so that a client that hangs up does not stop a commit between its steps.
                 let lost =
                     |_| Error::new(Kind::CommitStateUnknown, "the request failed unexpectedly").to_rest();
-                tokio::spawn(as_request(trail::follow(id, Box::pin(self.clone().json(api, request)))))
-                    .await
-                    .unwrap_or_else(lost)
-                    .map(Body::from)
+                let held = (admission.take(), share.take());
+                let work = Box::pin(self.clone().json(api, request).inspect(move |_| drop(held)));
+                let work = as_request(trail::follow(id, work));
+                tokio::spawn(work).await.unwrap_or_else(lost).map(Body::from)
             }
             protocol => {
                 let request = nunatak_s3::Incoming {
@@ -190,7 +191,9 @@ impl Router {
         };
         drop(share);
         // A change that has been made is always answered.
-        if let Some(need) = Download::need(response.body()).filter(|_| method == Method::GET) {
+        if let Some(need) =
+            Download::need(response.body(), hangup.is_some()).filter(|_| method == Method::GET)
+        {
             match Box::pin(Download::wrap(std::mem::take(response.body_mut()), need, &self.budget, hangup))
                 .await
             {

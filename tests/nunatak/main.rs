@@ -1,3 +1,4 @@
+mod fuzzing;
 mod layers;
 mod object_store_suite;
 mod simulation;

@@ -6,6 +6,7 @@ pub mod copies;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::{Buf, Bytes};
@@ -41,7 +42,13 @@ impl Embedded {
     pub fn start_within(engine: Arc<dyn Engine>, room: Option<Arc<Room>>) -> Result<Self> {
         let last_version = read(&*engine, LAST_VERSION_KEY)?.map_or(0, |entry| entry.version);
         let (queue, requests) = mpsc::channel(QUEUE_DEPTH);
-        let committer = Committer { engine: engine.clone(), last_version, failure: None, room };
+        let committer = Committer {
+            engine: engine.clone(),
+            last_version,
+            failure: None,
+            room,
+            last_good: Instant::now(),
+        };
         let thread = std::thread::Builder::new()
             .name("commit".into())
             .spawn(move || committer.run(requests))
@@ -99,6 +106,8 @@ struct Committer {
     /// Set by a failed sync. The kernel may have dropped the pages, so a later success would prove nothing.
     failure: Option<String>,
     room: Option<Arc<Room>>,
+    /// When a write last succeeded.
+    last_good: Instant,
 }
 
 impl Committer {
@@ -178,10 +187,12 @@ impl Committer {
         self.engine.write_durably(batch).map_err(|error| {
             tracing::error!(%error, "a metadata sync failed; writes are stopped until a restart");
             self.failure = Some(error.to_string());
-            self.room.iter().for_each(|room| room.note_failed_write());
             crate::meters::FAILED_SYNCS.add(1);
+            self.room.iter().for_each(|room| room.note_failed_write(self.last_good));
             MetaError::OutcomeUnknown(error.to_string())
-        })
+        })?;
+        self.last_good = Instant::now();
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@
 mod address;
 mod background;
 mod bodies;
+mod connector;
 mod counters;
 pub mod handover;
 mod marker;
