@@ -154,12 +154,8 @@ impl Files {
         if let Some((metadata, _)) = self.metadata.get(&key) {
             return Ok(metadata);
         }
-        let parse = |bytes| {
-            gunzip(bytes).and_then(|json| {
-                let _turn = ParseTurn::take(weigh_json(&json, MAX_JSON_TREE_BYTES)?);
-                Ok((Arc::new(TableMetadata::parse(&json)?), json.len() as u64))
-            })
-        };
+        let parse =
+            |bytes| gunzip(bytes).and_then(|json| Ok((Arc::new(parse_metadata(&json)?), json.len() as u64)));
         let parsed = self.parse(file, parse).await?;
         self.metadata.insert(key, parsed.clone());
         Ok(parsed.0)
@@ -318,6 +314,12 @@ impl Files {
             }
         }
     }
+}
+
+/// Blocks while other heavy parses run.
+pub(crate) fn parse_metadata(json: &[u8]) -> Result<TableMetadata> {
+    let _turn = ParseTurn::take(weigh_json(json, MAX_JSON_TREE_BYTES)?);
+    Ok(TableMetadata::parse(json)?)
 }
 
 /// The JSON of a metadata file, which may be compressed.

@@ -8,10 +8,10 @@ use futures::{TryStreamExt, stream};
 use http::Method;
 use nunatak_auth::Remote;
 use nunatak_auth::sigv4::{ESCAPED, Signer};
-use nunatak_catalog::TableId;
 use nunatak_catalog::replication::{
     FILE_CHECKSUM, FILE_CHECKSUM_BYTES, HeldFile, Landing, MAX_WHOLE_BYTES, NewFile, Opened, Opening,
 };
+use nunatak_catalog::{MAX_JSON_TREE_BYTES, TableId, check_json};
 use nunatak_meta::Env;
 use nunatak_pull::copying::{PullError, Result, failed, quoted, root_cause};
 use nunatak_store::{BodyStream, Hasher, StoreError};
@@ -129,10 +129,10 @@ impl<'a> Site<'a> {
             body.extend_from_slice(&piece);
         }
         if response.status().is_success() {
-            Ok(body)
-        } else {
-            Err(self.refusal(response.status().as_u16(), &body))
+            return Ok(body);
         }
+        check_json(&body, MAX_JSON_TREE_BYTES).map_err(failed)?;
+        Err(self.refusal(response.status().as_u16(), &body))
     }
 
     async fn send(&self, request: RequestBuilder, moved: &Notify, patience: Duration) -> Result<Vec<u8>> {
@@ -145,6 +145,7 @@ impl<'a> Site<'a> {
     }
 
     fn parse<T: DeserializeOwned>(&self, reply: &[u8]) -> Result<T> {
+        check_json(reply, MAX_JSON_TREE_BYTES).map_err(failed)?;
         serde_json::from_slice(reply)
             .map_err(|_| failed(format!("the remote {} does not answer as Nunatak does", self.remote.name)))
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mark;
 use crate::commit::MAX_ATTEMPTS;
+use crate::files::parse_metadata;
 use crate::merge::changes_rows;
 use crate::{Catalog, CatalogError, Cleanup, FileRights, Loaded, Result, Table};
 
@@ -98,7 +99,7 @@ impl Catalog {
         rights: &dyn FileRights,
     ) -> Result<()> {
         let text = std::mem::take(&mut landing.outline);
-        let parsed = tokio::task::spawn_blocking(move || TableMetadata::parse(text.as_bytes())).await;
+        let parsed = tokio::task::spawn_blocking(move || parse_metadata(text.as_bytes())).await;
         let outline = parsed.map_err(StoreError::from)??;
         if outline.location != table.location {
             return Err(CatalogError::Invalid(format!("the replica's location is {}", table.location)));
