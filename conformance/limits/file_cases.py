@@ -143,6 +143,11 @@ LOADS = [
         "400.*268435456 values",
         lambda t: t.load(bombs.arrow_stream(pa.nulls(1 << 30))),
     ),
+    Case(
+        "Nested values in one column of a batch",
+        "400.*too many nested values",
+        lambda t: t.load(bombs.arrow_stream(pa.ListArray.from_arrays([0, 1 << 27], pa.nulls(1 << 27)))),
+    ),
     Case("Delta log", "400.*too many values", heavy_delta_log),
 ]
 

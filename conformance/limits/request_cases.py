@@ -6,17 +6,22 @@ import json
 from typing import Any
 
 from access.scene import VIEW
+from access.sending import Identity, Need, Route
 from harness.protocols import ACCOUNT, TABLES, Caller, glue_input
 from harness.warehouse import NAMESPACE, Warehouse
 from limits.bombs import objects
 from limits.caps import MIB
 from limits.trial import BUCKET, Case, Trial
+from plugins.modules import echo
 from wire.policies import allow, policy
 
 KIB = 1024
 FORM = {"content-type": "multipart/form-data; boundary=b"}
 ROLE = {"RoleArn": f"arn:aws:iam::{ACCOUNT}:role/root", "RoleSessionName": "session"}
 PROPERTY = {"action": "set-properties", "updates": {"a": "b"}}
+LIFECYCLE_RULE = (
+    "<Rule><ID>{}</ID><Filter/><Status>Enabled</Status><Expiration><Days>1</Days></Expiration></Rule>"
+)
 PULL = {"catalog": "rest", "region": "us-east-1", "bucket": "default", "dry_run": True}
 
 
@@ -120,6 +125,28 @@ def too_many_watches(trial: Trial) -> str:
     ]
     assert answers[999].startswith("200"), answers[999]
     trial.own("DELETE", f"{path}/watches", b"")
+    return answers[1000]
+
+
+def load_with(trial: Trial, headers: dict[str, str]) -> str:
+    target = f"/_nunatak/v1/tables/{trial.new_name()}/rows"
+    return trial.send(trial.raw.unsigned("POST", target, trial.lake.rest.headers | headers))
+
+
+def load_with_no_stated_hash(trial: Trial) -> str:
+    target = f"/_nunatak/v1/tables/{trial.new_name()}/rows"
+    route = Route("own", "load", Need.WRITING, "POST", target, bytes(16 * MIB + 1))
+    response = Identity((trial.server.access_key, trial.server.secret_key)).send(trial.server.port, route)
+    return f"{response.status} {response.body.decode()}"
+
+
+def evaluate(trial: Trial, plugin: str, *arguments: Any) -> str:
+    return trial.own("POST", f"plugins/{plugin}/eval", {"arguments": arguments})
+
+
+def too_many_modules(trial: Trial) -> str:
+    answers = [trial.own("POST", "plugins", echo(examples=(number,))) for number in range(1001)]
+    assert answers[999].startswith("200"), answers[999]
     return answers[1000]
 
 
@@ -249,11 +276,13 @@ CONNECTIONS_AND_S3 = [
             t,
             "?lifecycle",
             "LifecycleConfiguration",
-            numbered(
-                "<Rule><ID>{}</ID><Filter/><Status>Enabled</Status><Expiration><Days>1</Days></Expiration></Rule>",
-                1001,
-            ),
+            numbered(LIFECYCLE_RULE, 1001),
         ),
+    ),
+    Case(
+        "A lifecycle rule",
+        "400.*InvalidArgument.*255",
+        lambda t: document(t, "?lifecycle", "LifecycleConfiguration", LIFECYCLE_RULE.format("a" * 256)),
     ),
     Case(
         "Days of a restore",
@@ -395,14 +424,14 @@ CATALOG = [
         lambda t: t.rest(f"namespaces/{NAMESPACE}/views", VIEW | {"properties": {"a": "v" * MIB}}),
     ),
     Case(
-        "Tags",
+        "Tags in S3 Tables and Glue",
         "400.*50",
         lambda t: t.aws(
             "s3tables", "tag_resource", resourceArn=t.lake.arn, tags={f"k{n}": "v" for n in range(51)}
         ),
     ),
     Case(
-        "Tags",
+        "Tags in S3",
         "400.*InvalidTag",
         lambda t: t.aws(
             "s3", "put_object_tagging", Key="key", Tagging={"TagSet": [{"Key": "k" * 129, "Value": ""}]}
@@ -442,4 +471,37 @@ CATALOG = [
     ),
 ]
 
-CASES = [*CONNECTIONS_AND_S3, *ACCESS, *CATALOG]
+LOADS_AND_PLUGINS = [
+    Case(
+        "Input of a load, as sent",
+        "400.*256 GiB",
+        lambda t: load_with(t, {"content-length": str((256 << 30) + 1)}),
+    ),
+    Case("Idempotency key of a load", "400.*255", lambda t: load_with(t, {"idempotency-key": "a" * 256})),
+    Case(
+        "Body of a signed load with no `x-amz-content-sha256` header",
+        "400.*16777216",
+        load_with_no_stated_hash,
+    ),
+    Case(
+        "Name of a tag or a branch that Nunatak makes",
+        "400.*255",
+        lambda t: t.load(b'{"a": 1}', "?branch=" + "a" * 256),
+    ),
+    Case(
+        "Declaration",
+        "4.*1000",
+        lambda t: t.own("POST", "plugins", echo(declared={"description": "a" * 1001})),
+    ),
+    Case("Declaration", "4.*100", lambda t: t.own("POST", "plugins", echo(examples=tuple(range(101))))),
+    Case("Stored modules", "4.*1000", too_many_modules, 400, is_long=True),
+    Case("One row's arguments", "400.*8", lambda t: evaluate(t, "url_domain", ["a" * (8 * MIB + 1)]), 128),
+    Case(
+        "A constant, or an expression",
+        "400.*(64 KiB|65536)",
+        lambda t: evaluate(t, "url_domain", "a" * 65 * KIB),
+    ),
+    Case("Rows of an `eval`", "400.*100000", lambda t: evaluate(t, "url_domain", [""] * 100_001)),
+]
+
+CASES = [*CONNECTIONS_AND_S3, *ACCESS, *CATALOG, *LOADS_AND_PLUGINS]

@@ -126,7 +126,9 @@ def test_deletes_go_on_when_another_program_takes_the_last_byte(small):
 
 def write_much_to_the_catalog(server):
     padding = b"\1a" + os.urandom(3 * MIB)
-    module = (REPOSITORY / "plugins/bundled/modules/geohash.wasm").read_bytes().replace(b'"geohash"', b'"geoclip"')
+    module = (
+        (REPOSITORY / "plugins/bundled/modules/geohash.wasm").read_bytes().replace(b'"geohash"', b'"geoclip"')
+    )
     (server.root / "large.wasm").write_bytes(module + b"\0" + varint(len(padding)) + padding)
     assert server.cli("plugin", "add", server.root / "large.wasm", check=False).returncode == 1
 
@@ -145,7 +147,9 @@ def test_a_store_that_meets_the_full_disk_is_restarted_with_nothing_lost(small):
     objects.verify()
 
     small.make_room()
-    wait_until(lambda: small.log_text().count("Nunatak is ready") == 2, "the restart", timeout=20, interval=0.02)
+    wait_until(
+        lambda: small.log_text().count("Nunatak is ready") == 2, "the restart", timeout=20, interval=0.02
+    )
     assert objects.can_put()
     lake.rest.post(f"{TABLES}/events", COMMIT)
     objects.verify_across_a_kill()

@@ -1,12 +1,15 @@
 """A client that stops is cut off, and one that is only slow is not."""
 
+import socket
 import time
 from contextlib import ExitStack
 
 import pytest
 
+from harness.protocols import ACCOUNT
 from harness.server import Server
 from harness.waiting import wait_until
+from harness.warehouse import Warehouse
 from limits.caps import MIB
 from limits.sockets import connect, count_held, http2_opening, raw_client, read_to_end
 from wire.signing import UNSIGNED_PAYLOAD
@@ -110,3 +113,42 @@ def test_the_unread_body_of_a_refused_request_is_not_waited_for(server):
     with connect(server, request.head()) as client:
         answer = read_to_end(client)
     assert answer.startswith(b"HTTP/1.1 403") and b"connection: close" in answer
+
+
+def test_a_refused_load_is_read_only_so_far(server):
+    lake = Warehouse(server)
+    headers = lake.rest.headers | {"content-length": str(256 * MIB)}
+    head = raw_client(server).unsigned("POST", "/_nunatak/v1/tables/not-a-name/rows", headers).head()
+    with connect(server, head + bytes(64 * MIB)) as client, pytest.raises(ConnectionError):
+        client.sendall(bytes(64 * MIB))
+
+
+@pytest.mark.long
+def test_a_stop_cuts_off_a_request_after_thirty_seconds(new_server):
+    patient = new_server()
+    raw = raw_client(patient)
+    raw.call("PUT", "/stalls")
+    headers = {"content-length": "1", "expect": "100-continue"}
+    with connect(patient, raw.signed("PUT", "/stalls/new", headers, b"x").head()) as client:
+        assert client.recv(100).startswith(b"HTTP/1.1 100")
+        started = time.monotonic()
+        patient.stop()
+    assert time.monotonic() - started >= 30 and "were cut off" in patient.log_text()
+
+
+@pytest.mark.long
+def test_a_silent_webhook_is_called_again_after_thirty_seconds(new_server):
+    with socket.create_server(("127.0.0.1", 0)) as hook:
+        hook.settimeout(90)
+        s3 = new_server(config=f'[webhooks.hook]\nurl = "http://127.0.0.1:{hook.getsockname()[1]}"').client(
+            "s3"
+        )
+        s3.create_bucket(Bucket="files")
+        queue = {"QueueArn": f"arn:aws:sqs:us-east-1:{ACCOUNT}:hook", "Events": ["s3:ObjectCreated:*"]}
+        s3.put_bucket_notification_configuration(
+            Bucket="files", NotificationConfiguration={"QueueConfigurations": [queue]}
+        )
+        started = time.monotonic()
+        s3.put_object(Bucket="files", Key="key")
+        with hook.accept()[0], hook.accept()[0] as second:
+            assert time.monotonic() - started >= 29 and second.recv(4) == b"POST"

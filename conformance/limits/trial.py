@@ -18,6 +18,7 @@ from wire.client import RawClient
 from wire.messages import Request
 
 BUCKET = "limits"
+REMOTE = "far"
 
 
 class Trial:
@@ -49,8 +50,14 @@ class Trial:
         except ClientError as refusal:
             return f"{refusal.response['ResponseMetadata']['HTTPStatusCode']} {refusal.response['Error']}"
 
-    def own(self, method: str, path: str, body: Any) -> str:
+    def own(self, method: str, path: str, body: Any = b"") -> str:
         return self._json(method, f"{self.server.url}/_nunatak/v1/{path}", body)
+
+    def fetch(self, method: str, path: str, body: Any = b"") -> Any:
+        """What one of Nunatak's own routes answers, which must be a success."""
+        status, _, text = self.own(method, path, body).partition(" ")
+        assert status == "200", text
+        return json.loads(text)
 
     def rest(self, path: str, body: Any) -> str:
         return self._json("POST", f"{self.lake.rest.base_url}/{path}", body)
@@ -86,21 +93,22 @@ class Trial:
         return self.rest(f"namespaces/{NAMESPACE}/register", body)
 
     def load(self, body: bytes, query: str = "") -> str:
-        return self.own("POST", f"tables/{self._new_table()}/rows{query}", body)
+        return self.own("POST", f"tables/{self.new_name()}/rows{query}", body)
 
-    def import_files(self, files: Mapping[str, bytes], **options: Any) -> str:
+    def import_files(self, files: Mapping[str, bytes], table: str = "", **options: Any) -> str:
         folder = uuid.uuid4().hex
         for name, content in files.items():
             self.s3("PUT", f"/{folder}/{name}", content)
         body = {"source": f"s3://{BUCKET}/{folder}/"} | options
-        return self.own("POST", f"tables/{self.lake.full_name()}/imports", body)
+        return self.own("POST", f"tables/{table or self.lake.full_name()}/imports", body)
 
     def store(self, content: bytes, ending: str = ".avro") -> str:
         key = f"/{uuid.uuid4()}{ending}"
         assert self.s3("PUT", key, content).startswith("200")
         return f"s3://{BUCKET}{key}"
 
-    def _new_table(self) -> str:
+    def new_name(self) -> str:
+        """The full name of a table that does not exist."""
         return self.lake.full_name(f"t{uuid.uuid4().hex}")
 
     def _json(self, method: str, url: str, body: Any) -> str:
@@ -119,3 +127,5 @@ class Case:
     mib: int = 64
     """How much the server's memory may grow."""
     is_long: bool = False
+    also: tuple[str, ...] = ()
+    """Other rows whose limits the attempt passes."""
