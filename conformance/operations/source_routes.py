@@ -9,6 +9,8 @@ Path = tuple[str, ...]
 
 ANY = "absent"
 PATTERN = re.compile(r"\[([^\[\]]*)\](?=\)? *(?:=>|\||if ))")
+# Routes that stream their bodies are told apart by one segment, before any pattern is tried.
+STREAMED = re.compile(r'\.nth\(3\) == Some\("(\w+)"\)')
 OTHER_PROTOCOLS = {"rest", "s3tables", "glue"}
 
 
@@ -27,6 +29,7 @@ def candidates() -> set[str]:
     patterns = [pattern for source in _sources() for pattern in PATTERN.findall(source)]
     ends = {path for pattern in patterns for path in _paths_of(pattern)}
     starts = {path for pattern in patterns if "@ .." in pattern for path in _paths_of(pattern)}
+    starts |= {(name,) for source in _sources() for name in STREAMED.findall(source)}
     # One that begins with a parameter can only follow another.
     first = {start for start in starts if start[:1] != (ANY,)}
     prefixes = {(), *first, *(outer + inner for outer in first for inner in starts - first)}

@@ -99,3 +99,19 @@ def test_the_flags_and_variables_are_those_of_the_server():
     listed = {variable for cells in table for variable in quoted(cells[1])}
     assert listed <= read
     assert read - listed <= set(quoted(REFERENCE))
+
+
+def commands(*path):
+    usage = nunatak(*path, "--help").stdout
+    listed = re.search(r"^Commands:\n((?: .*\n)+)", usage, re.MULTILINE)
+    if not listed:
+        assert "Example" in usage, path
+        yield " ".join(path)
+    for name in re.findall(r"^  (?!help )(\S+)", listed[1] if listed else "", re.MULTILINE):
+        yield from commands(*path, name)
+
+
+def test_the_commands_are_those_of_the_binary():
+    usages = [usage for cells in rows(REFERENCE, "`nunatak ...`") for usage in quoted(cells[0])]
+    documented = {re.match(r"[a-z-]+( [a-z][a-z-]+(?!\S))?", usage)[0] for usage in usages}
+    assert documented | {"serve"} == set(commands())

@@ -70,7 +70,9 @@ async fn route(call: &mut Call<'_>, body: Option<&mut RequestBody>) -> Result<Re
             collect(call, body, MAX_OPENING_BYTES).await?;
             return open(call, call.json()?).await;
         }
-        (_, [id, subject]) => (find(call, id).await?, *subject),
+        ("POST", [id, "held"]) => (find(call, id).await?, "held"),
+        ("GET" | "PUT", [id, "file"]) => (find(call, id).await?, "file"),
+        ("PUT", [id, "state"]) => (find(call, id).await?, "state"),
         _ => return Err(call.unknown_route()),
     };
     match (method.as_str(), subject) {
