@@ -6,6 +6,7 @@ import { connectPage } from "./pages/connect.js";
 import { importsPage } from "./pages/imports.js";
 import { overviewPage } from "./pages/overview.js";
 import { pluginsPage } from "./pages/plugins.js";
+import { safetyPage } from "./pages/safety.js";
 import { signInPage } from "./pages/sign-in.js";
 import { tablesPage } from "./pages/table/list.js";
 import { tiersPage } from "./pages/tiers.js";
@@ -25,6 +26,7 @@ const SECTIONS = [
   { path: "tables", label: "Tables", symbol: "table", page: tablesPage },
   { path: "imports", label: "Imports", symbol: "import", page: importsPage },
   { path: "tiers", label: "Tiers", symbol: "tiers", page: tiersPage, isForAdministrators: true },
+  { path: "safety", label: "Safety", symbol: "shield", page: safetyPage, isForAdministrators: true },
   { path: "plugins", label: "Plugins", symbol: "plugin", page: pluginsPage, isForAdministrators: true },
   { path: "users", label: "Users", symbol: "users", page: usersPage, isForAdministrators: true },
   { path: "connect", label: "Connect", symbol: "connect", page: connectPage },

@@ -142,7 +142,7 @@ def test_every_section_fits_a_phone_in_both_themes(page, visit, lake, scheme):
     page.emulate_media(color_scheme=scheme)
     visit()
     tabs = ["", "rows", "schema", "snapshots", "files", "maintenance", "imports"]
-    sections = ["buckets", "tables", "imports", "tiers", "plugins", "users", "connect", ""]
+    sections = ["buckets", "tables", "imports", "tiers", "safety", "plugins", "users", "connect", ""]
     for address in [*sections, *(f"tables/{lake.full_name()}/{tab}" for tab in tabs)]:
         page.evaluate(
             "to => new Promise(done => { onhashchange = done; location.hash = to })", f"#/{address}"

@@ -19,6 +19,7 @@ def test_the_demo_shows_compaction_a_plugin_and_tiers_twice_and_can_be_removed(s
     assert 0 < len(in_oslo) < plugin["records"] / 4
     assert all(abs(lat - 59.91) < 0.21 for lat in in_oslo["lat"].to_pylist())
     assert report["tiers"].keys() == {"hot", "infrequent", "archive_instant", "archive", "deep_archive"}
+    assert server.cli_json("tiers")["cost"]["saving"] > 0
 
     story = server.cli("demo").stdout
     assert rows_of(server, "shop.orders").sort_by("id") == orders

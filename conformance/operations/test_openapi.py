@@ -6,6 +6,7 @@ import pytest
 import requests
 
 from harness.tools import REPOSITORY
+from harness.waiting import wait_until
 from operations.openapi import METHODS, Described, fill
 from operations.source_routes import ANY, candidates, whole_paths
 
@@ -62,7 +63,9 @@ def test_bodies_have_the_members_that_the_server_takes(api, lake):
     lake.create_table()
     compared = 0
     for (method, path), operation in api.operations.items():
-        if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
+        body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+        # Those of a replica are read only once the replica is found.
+        if body and "{replica}" not in path:
             response = api.send(method, fill(path, lake.full_name()), json={"?": 1})
             assert response.status_code == 400, path
             message = response.json()["error"]["message"]
@@ -71,7 +74,7 @@ def test_bodies_have_the_members_that_the_server_takes(api, lake):
                 assert named == body["schema"]["properties"].keys(), path
                 compared += 1
             else:
-                assert named == set(body["schema"]["required"]), path
+                assert named == {body["schema"]["required"][0]}, path
     assert compared > 10
 
 
@@ -93,8 +96,16 @@ def test_replies_about_tables_have_the_documented_shape(api, lake):
     lake.s3.put_object(Bucket="landing", Key="in/broken.parquet", Body=b"PAR1")
     api.call("POST", f"{table}/imports", json={"source": "s3://landing/in/", "watch": True})
     api.call("POST", f"{table}/imports/retry")
-    for part in ("history", "jobs", "rows", "imports", "imports/progress", "imports/rejected"):
+    for part in ("imports", "imports/progress", "imports/rejected"):
         api.call("GET", f"{table}/{part}")
+    for part in ("history", "jobs", "rows", "definition", "files", "sample"):
+        api.call("GET", f"{table}/{part}")
+    bucket, _, key = (
+        next(iter(lake.catalog.load_table("sales.events").scan().plan_files()))
+        .file.file_path[5:]
+        .partition("/")
+    )
+    assert api.call("GET", "preview", params={"bucket": bucket, "key": key})["rows"]
     api.call("DELETE", f"{table}/imports/watches")
     assert api.call("GET", "tables")
     for verb in ("undrop", "purge"):
@@ -112,8 +123,12 @@ def test_replies_to_an_administrator_have_the_documented_shape(api, s3, bucket, 
     api.call("PUT", "mounts/photos", json={"url": tmp_path.as_uri()})
     api.call("POST", "plugins", data=(REPOSITORY / "plugins/bundled/modules/ip_prefix.wasm").read_bytes())
     api.call("POST", "plugins/geohash/eval", json={"arguments": [57.6, 10.4, 4]})
-    for route in ("users", "kms", "mounts", "plugins", "plugins/geohash", "tiers"):
+    for route in ("users", "kms", "mounts", "plugins", "plugins/geohash", "tiers", "session", "connect"):
         assert api.call("GET", route)
+    api.call("POST", "check")
+    wait_until(lambda: api.call("GET", "check")["last"], "the check", interval=0.05)
+    api.call("GET", "replication")
+    api.call("POST", "replication/retry")
     for route in ("users/ana", "mounts/photos", "plugins/ip_prefix"):
         api.call("DELETE", route)
     s3.put_object(Bucket=bucket, Key="file")

@@ -44,6 +44,10 @@ impl Api {
         url.with_context(|| format!("NUNATAK_URL is a URL such as http://127.0.0.1:9000, not {}", self.url))
     }
 
+    pub fn console_url(&self) -> String {
+        format!("{}/_nunatak/ui/", self.url)
+    }
+
     pub async fn health(&self) -> Result<Value> {
         self.send(self.client.get(self.address("health")?)).await
     }

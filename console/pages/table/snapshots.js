@@ -92,7 +92,7 @@ function timeline(name, snapshots, refs) {
       graph(snapshot, lanes),
       h(
         "div.titles",
-        h("div.inline", h("strong", operation === "replace" ? "Compaction" : capitalised(operation)), snapshot.refs.map((ref) => refBadge(ref, refs[ref]?.type))),
+        h("div.inline", h("strong", operation === "replace" ? "Compaction" : capitalised(operation ?? "commit")), snapshot.refs.map((ref) => refBadge(ref, refs[ref]?.type))),
         h("small", changes(snapshot)),
       ),
       h("div.when", ago(time), h("code", id)),
@@ -116,7 +116,7 @@ export function fileCountCard(history) {
   const counted = history.filter(({ on_main: isOnMain, summary }) => isOnMain && summary["total-data-files"]).slice(-CHARTED);
   const points = counted.map(({ operation, summary, time }) => {
     const value = Number(summary["total-data-files"]);
-    return { value, isMarked: operation === "replace", title: `${count(value, "data file")} after the ${operation} of ${moment(time)}` };
+    return { value, isMarked: operation === "replace", title: `${count(value, "data file")} after the ${operation ?? "commit"} of ${moment(time)}` };
   });
   const chart = () => {
     const description = `From ${points[0].title} to ${points.at(-1).title}`;

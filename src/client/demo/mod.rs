@@ -67,7 +67,7 @@ impl Arguments {
         let plugin = Box::pin(key_by_plugin(api, &deliveries)).await?;
         let tiers = await_moves(api, name).await?;
         let report = json!({ "bucket": name, "compaction": compaction, "plugin": plugin, "tiers": tiers });
-        self.output.print(&report, describe)
+        self.output.print(&report, |report| describe(report, &api.console_url()))
     }
 }
 
@@ -138,7 +138,7 @@ async fn await_moves(api: &Api, name: &str) -> Result<Value> {
     }
 }
 
-fn describe(report: &Value) -> String {
+fn describe(report: &Value, console: &str) -> String {
     let (bucket, compaction, plugin) = (text(&report["bucket"]), &report["compaction"], &report["plugin"]);
     let [orders, loads, records] = ["table", "loads", "records"].map(|name| text(&compaction[name]));
     let [before, after] = ["before", "after"].map(|when| {
@@ -166,7 +166,7 @@ A plugin
 Tiers
 {exports}
 
-Look closer:
+Look closer in the console, at {console} or with:
   nunatak table show {orders}
   nunatak table jobs {orders}
   nunatak table show {deliveries}

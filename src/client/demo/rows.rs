@@ -20,7 +20,9 @@ const PRODUCTS: [(&str, u64); 5] =
 const FIRST_ORDER: i64 = 1_735_689_600;
 const YEAR: i64 = 365 * 24 * 3600;
 const ORDERS_A_LOAD: u64 = 500;
-const ORDERS_AN_EXPORT: u64 = 5000;
+/// About 7 MiB. A much smaller object would cost more to move than a cold tier saves in a month.
+const ORDERS_AN_EXPORT: u64 = 150_000;
+const SECONDS_AN_ORDER: i64 = YEAR / ORDERS_AN_EXPORT as i64;
 const DELIVERIES: u64 = 20_000;
 
 fn pick<T: Copy>(env: &Env, choices: &[T]) -> T {
@@ -32,7 +34,7 @@ fn orders_from(first_time: i64, ids: Range<u64>) -> Vec<u8> {
     let mut csv = String::from("id,ordered_at,city,product,quantity,cents\n");
     csv.extend(ids.map(|id| {
         let ((city, ..), (product, price)) = (pick(&env, &CITIES), pick(&env, &PRODUCTS));
-        let time = DateTime::from_timestamp(first_time + 600 * id as i64, 0).unwrap_or_default();
+        let time = DateTime::from_timestamp(first_time + SECONDS_AN_ORDER * id as i64, 0).unwrap_or_default();
         let (time, quantity) = (time.to_rfc3339_opts(SecondsFormat::Secs, true), 1 + env.random_u64() % 4);
         format!("{id},{time},{city},{product},{quantity},{}\n", quantity * price)
     }));

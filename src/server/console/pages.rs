@@ -36,6 +36,7 @@ const FILES: &[(&str, &str)] = built_in![
     "pages/imports.js",
     "pages/overview.js",
     "pages/plugins.js",
+    "pages/safety.js",
     "pages/sign-in.js",
     "pages/table/files.js",
     "pages/table/list.js",
