@@ -108,7 +108,9 @@ impl Protocol {
         let error = Error::from(AuthError::Overloaded);
         match self {
             Self::S3 | Self::Sts => S3Front::slow_down(path, request_id),
-            Self::Json(Api::S3Tables | Api::Glue | Api::Unknown) => error.to_s3tables().map(Body::from),
+            Self::Json(Api::S3Tables | Api::Glue | Api::Unknown) => {
+                error.during_commit().to_s3tables().map(Body::from)
+            }
             Self::Json(_) if method.is_safe() => error.to_rest().map(Body::from),
             Self::Json(_) => error.during_commit().to_rest().map(Body::from),
         }
@@ -228,19 +230,25 @@ impl Router {
         response
     }
 
+    /// Much works without the object store, so its outage counts only for a caller that asks.
+    fn health(&self, query: &Query) -> tables::Response {
+        let cause = if !self.cluster.as_ref().is_none_or(Cluster::can_serve) {
+            "this node cannot reach the database"
+        } else if query.has("objects") && !self.store().are_bodies_available() {
+            "this node cannot reach the object store"
+        } else {
+            return json_response(200, &json!({ "status": "ok" }));
+        };
+        Error::new(Kind::Unavailable, cause).to_rest()
+    }
+
     async fn json(self: Arc<Self>, api: Api, request: tables::Request) -> tables::Response {
         let visit = self.monitor.begin(Protocol::Json(api).label(), &request.parts, request.connection);
         let response = match api {
             Api::S3Tables => self.tables.handle_s3tables(request).await,
             Api::Glue => self.tables.handle_glue(request).await,
             Api::RestCatalog => self.tables.handle_rest(request).await,
-            Api::Own if request.parts.uri.path() == "/_nunatak/health" => {
-                if self.cluster.as_ref().is_none_or(Cluster::can_serve) {
-                    json_response(200, &json!({ "status": "ok" }))
-                } else {
-                    Error::new(Kind::Unavailable, "this node cannot reach the database").to_rest()
-                }
-            }
+            Api::Own if request.parts.uri.path() == "/_nunatak/health" => self.health(&request.query),
             Api::Own if console::pages::is_page(request.parts.uri.path()) => {
                 console::pages::serve(&request.parts, self.tables.catalog.env())
             }

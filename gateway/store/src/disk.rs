@@ -35,6 +35,11 @@ pub trait Disk: Send + Sync + 'static {
         true
     }
 
+    /// Whether it answered when it was last used. It does not wait, and may start a probe for the next caller.
+    fn is_available(&self) -> bool {
+        true
+    }
+
     /// Fills each buffer from its offset if that takes no wait for a device, and says whether it did.
     fn read_from_memory(&self, _path: &Path, _reads: &mut [(u64, &mut [u8])]) -> bool {
         false

@@ -119,6 +119,11 @@ impl Store {
         })
     }
 
+    /// See [`Disk::is_available`].
+    pub fn are_bodies_available(&self) -> bool {
+        self.bodies.disk.is_available()
+    }
+
     pub fn env(&self) -> &Env {
         &self.env
     }

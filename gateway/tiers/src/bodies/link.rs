@@ -20,9 +20,11 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use crate::Backend;
+use crate::address::READ_TIMEOUT;
 
 /// While the store is down, further callers fail at once and leave the pool's threads to other work.
 const CALLERS_WHILE_DOWN: usize = 32;
+const BETWEEN_PROBES: Duration = Duration::from_secs(1);
 
 pub type Call<T> = JoinHandle<io::Result<T>>;
 
@@ -32,6 +34,7 @@ pub struct Link {
     pub marker: OnceLock<Bytes>,
     is_down: AtomicBool,
     callers_while_down: Semaphore,
+    probing: Arc<Semaphore>,
     handle: Handle,
     runtime: Option<Runtime>,
 }
@@ -61,6 +64,7 @@ impl Link {
             marker: OnceLock::new(),
             is_down: AtomicBool::new(false),
             callers_while_down: Semaphore::new(CALLERS_WHILE_DOWN),
+            probing: Arc::new(Semaphore::new(1)),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
         })
@@ -89,6 +93,20 @@ impl Link {
             None
         };
         wait(self.start(limit, work))
+    }
+
+    /// As of the last request. A node that a proxy has taken out sends none, so asking also starts a probe.
+    pub fn is_up(self: &Arc<Self>) -> bool {
+        if let Ok(turn) = self.probing.clone().try_acquire_owned() {
+            let link = self.clone();
+            let probe = self.start(READ_TIMEOUT, async move { link.require_marker().await });
+            self.handle.spawn(async move {
+                let _ = probe.await;
+                tokio::time::sleep(BETWEEN_PROBES).await;
+                drop(turn);
+            });
+        }
+        !self.is_down.load(Ordering::Relaxed)
     }
 
     /// The cause goes only to the log: it may name hosts and paths.

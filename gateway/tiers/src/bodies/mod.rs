@@ -107,4 +107,8 @@ impl Disk for ObjectDisk {
     fn is_local(&self) -> bool {
         false
     }
+
+    fn is_available(&self) -> bool {
+        self.link.is_up()
+    }
 }
