@@ -57,6 +57,12 @@ class Postgres:
         self.crash()
         shutil.rmtree(self._home)
 
+    @property
+    def pid(self) -> int:
+        if self._process is None:
+            raise RuntimeError("PostgreSQL is not running")
+        return self._process.pid
+
     def url(self, database: str) -> str:
         return f"postgres://{USER}:{self.password}@127.0.0.1:{self.port}/{database}"
 
@@ -69,6 +75,11 @@ class Postgres:
     def sql(self, url: str, statement: str) -> str:
         """The rows, one a line, with `|` between the columns."""
         return self._run("psql", "--no-psqlrc", "--no-align", "--tuples-only", "--command", statement, url)
+
+    def copy_database(self, source: str, target: str) -> None:
+        """As a backup and its restore do."""
+        self._run("pg_dump", "--format=custom", "--file=lake.dump", source)
+        self._run("pg_restore", "--exit-on-error", "--dbname", target, "lake.dump")
 
     def start(self) -> None:
         """Returns once it accepts queries."""

@@ -35,5 +35,5 @@ class Admin:
         return int(self.status()["round_trips"]["for_s3"])
 
 
-def health(node: Server) -> int:
-    return requests.get(f"{node.url}/_nunatak/health", timeout=TIMEOUT).status_code
+def health(node: Server, query: str = "") -> int:
+    return requests.get(f"{node.url}/_nunatak/health{query}", timeout=TIMEOUT).status_code

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cluster.nodes import paused
 
+from cluster.nodes import paused
 from cluster.roster import SHORT_LEASE, Admin
 from harness.catalog import pyiceberg_catalog
 from harness.commits import LightWriter

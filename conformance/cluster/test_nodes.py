@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 import requests
+
 from cluster.nodes import Cluster
 from cluster.postgres import Postgres
-
 from cluster.roster import Admin
 from harness.catalog import TIMEOUT, PlainRest
 from harness.certificates import issue_for_loopback

@@ -1,4 +1,4 @@
-"""While the database is down, requests get answers that are safe to act on. Then nodes recover."""
+"""While a back end is down, requests get answers that are safe to act on. Then nodes recover."""
 
 import requests
 
@@ -57,3 +57,32 @@ def test_an_outage_is_503_except_for_commits_and_ends_by_itself(new_cluster, pos
     assert ids_of(table.refresh()) == [1]
     wait_until(lambda: "aging" in admin.holders(), "the duties", interval=0.05)
     assert postgres.password not in node.log_text()
+
+
+def test_so_is_an_outage_of_the_object_store(new_cluster, store_proxy):
+    (node,) = new_cluster(nodes=1, config="[storage]\ncache_mb = 0\n", store_port=store_proxy.port).nodes
+    lake, admin = Warehouse(node), Admin(node)
+    table, s3 = lake.create_table(), lake.s3
+    s3.create_bucket(Bucket="files")
+    s3.put_object(Bucket="files", Key="kept", Body=b"kept")
+    append = LightWriter(node, table).append_request(1)
+    node.restart()
+    assert health(node, "?objects") == 200
+
+    store_proxy.go_down()
+    wait_until(lambda: health(node, "?objects") == 503, "the health route to tell", interval=0.05)
+    assert health(node) == status_of(s3.head_object, Bucket="files", Key="kept") == 200
+    metrics = requests.get(f"{node.url}/_nunatak/metrics", headers=admin.headers, timeout=TIMEOUT).text
+    assert 'nunatak_tier_available{tier="hot"} 0' in metrics
+    others = {
+        "get": status_of(s3.get_object, Bucket="files", Key="kept"),
+        "put": status_of(s3.put_object, Bucket="files", Key="refused", Body=b"1"),
+        "load": lake.rest.send("GET", EVENTS).status_code,
+    }
+    assert others == dict.fromkeys(others, 503)
+    assert error_of(lake.rest.send("POST", EVENTS, append)) == (500, "CommitStateUnknownException")
+
+    store_proxy.come_up()
+    wait_until(lambda: health(node, "?objects") == 200, "the node to recover unasked", interval=0.05)
+    lake.rest.post(EVENTS, append)
+    assert ids_of(table.refresh()) == [1]

@@ -2,20 +2,22 @@
 
 import argparse
 import sys
-import tempfile
+import time
 from collections.abc import Callable
-from pathlib import Path
 
-from bench.errors import BenchError
+from bench.command import parser_for, run, scratch_folder
 from bench.report import describe_hardware
-from cluster_bench import lag, rates, round_trips
-from harness.environment import isolate_this_process
-from harness.tools import TOOLS
+from cluster.nodes import running_back_ends
+from cluster_bench import costs, lag, rates, round_trips, sizing
+from cluster_bench.ground import Ground
 
-PARTS: dict[str, Callable[[Path, argparse.Namespace], str]] = {
-    "trips": lambda folder, given: round_trips.measure(folder, given.repeats),
-    "rates": lambda folder, given: rates.measure(folder, given.rounds, given.seconds),
-    "lag": lambda folder, given: lag.measure(folder, given.repeats),
+SCRIPT = "bench-cluster"
+# The rates come last: they leave MinIO and the disk with much to tidy up.
+PARTS: dict[str, Callable[[Ground, argparse.Namespace], str]] = {
+    "trips": lambda ground, given: round_trips.measure(ground, given.repeats),
+    "lag": lambda ground, given: lag.measure(ground, given.repeats),
+    "costs": lambda ground, _: sizing.describe(costs.measure(ground)),
+    "rates": lambda ground, given: rates.measure(ground, given.rounds, given.seconds),
 }
 
 
@@ -26,34 +28,23 @@ def at_least_two(text: str) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="scripts/bench-cluster",
-        description=__doc__,
-        epilog="Example: scripts/bench-cluster --parts trips lag",
-        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
-    )
+    parser = parser_for(SCRIPT, __doc__, "--parts trips lag")
     add = parser.add_argument
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="what to measure")
-    add("--dir", type=Path, default=TOOLS / "bench", help="a folder on the disk to measure")
-    add("--repeats", type=at_least_two, default=50, help="operations of each kind, for trips and lag")
+    add("--repeats", type=at_least_two, default=20, help="operations of each kind, for trips and lag")
     add("--rounds", type=at_least_two, default=3, help="rounds of each rate")
-    add("--seconds", type=at_least_two, default=3, help="length of a round")
+    add("--seconds", type=float, default=1, help="length of a round")
     return parser.parse_args()
 
 
-def main() -> None:
-    options = parse_arguments()
-    isolate_this_process()
-    options.dir.mkdir(parents=True, exist_ok=True)
-    for part in options.parts:
-        print(f"measuring {part}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(dir=options.dir) as folder:
-            print(PARTS[part](Path(folder).resolve(), options), end="\n\n", flush=True)
+def main(options: argparse.Namespace) -> None:
+    with scratch_folder(options.dir) as folder, running_back_ends(folder) as back_ends:
+        for part in options.parts:
+            started = time.monotonic()
+            print(PARTS[part](Ground(folder, *back_ends), options), end="\n\n", flush=True)
+            print(f"{part} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     print(f"Hardware, shared by the clients and the servers: {describe_hardware(options.dir)}.")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, FileNotFoundError, TimeoutError) as error:
-        sys.exit(f"bench-cluster: {error}")
+    run(SCRIPT, parse_arguments(), main)

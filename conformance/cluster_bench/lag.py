@@ -3,10 +3,9 @@
 import random
 import time
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median, quantiles
 
-from cluster.nodes import running_cluster
+from cluster_bench.ground import Ground
 from harness.commits import LightWriter
 from harness.protocols import ACCOUNT
 from harness.server import Server
@@ -76,15 +75,15 @@ def _rows(name: str, source: Server, far: Server, repeats: int) -> list[list[str
     ]
 
 
-def measure(folder: Path, repeats: int) -> str:
-    with Server(folder / "far") as far:
+def measure(ground: Ground, repeats: int) -> str:
+    with ground.single() as far:
         config = (
             f'[maintenance]\nquiet = "24h"\n[remotes.far]\nurl = "{far.url}"\nregion = "us-east-1"\n'
             f'access_key = "{far.access_key}"\nsecret_key = "{far.secret_key}"\n'
         )
-        with Server(folder / "single", config=config) as single:
+        with ground.single(config) as single:
             rows = _rows("one node", single, far, repeats)
-        with running_cluster(folder, 3, config) as cluster:
+        with ground.cluster(3, config) as cluster:
             rows += _rows("three nodes", cluster.front, far, repeats)
     return section(
         "Replication lag",

@@ -1,13 +1,12 @@
 """How often each operation waits for the database, and how often it calls the object store."""
 
 from collections.abc import Callable
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 import requests
 
-from cluster.nodes import Cluster, running_back_ends
+from cluster_bench.ground import Ground
 from harness.catalog import TIMEOUT
 from harness.commits import LightWriter
 from harness.warehouse import NAMESPACE, Warehouse
@@ -72,12 +71,8 @@ def _rows(lake: Warehouse, meter: Meter, repeats: int) -> list[list[str]]:
     ]
 
 
-def measure(folder: Path, repeats: int) -> str:
-    with (
-        running_back_ends(folder) as (postgres, minio),
-        Proxy(minio.port) as store,
-        Cluster(folder, postgres, minio, nodes=1, config=IDLE, store_port=store.port) as cluster,
-    ):
+def measure(ground: Ground, repeats: int) -> str:
+    with Proxy(ground.minio.port) as store, ground.cluster(1, IDLE, store.port) as cluster:
         lake = Warehouse(cluster.nodes[0])
         rows = _rows(lake, Meter(lake, store, repeats), repeats)
     return section(

@@ -5,8 +5,8 @@ import os
 import time
 
 import pytest
-from cluster.nodes import paused, running_cluster
 
+from cluster.nodes import paused, running_cluster
 from crashes.history import rejected
 from crashes.racers import CONFIG, race, summary
 
