@@ -112,3 +112,24 @@ def test_an_older_file_is_taken_only_with_leave(server, lake):
     assert rebuild(server, "--accept-losses")[lake.full_name()]["problems"] == refused["problems"]
     server.start()
     assert table_ids(server, lake=lake.name) == [1]
+
+
+def test_a_creation_that_was_cut_short_does_not_keep_its_table_bucket(server, lake, tmp_path):
+    """The earlier catalog beside the later index is what a crash just before the pointer's sync leaves."""
+    server.stop()
+    shutil.copytree(server.data_dir / "catalog", tmp_path / "catalog")
+    server.start()
+    first_file = lake.key_of(lake.create_table().metadata_location)
+    server.kill()
+    shutil.rmtree(server.data_dir / "catalog")
+    shutil.move(tmp_path / "catalog", server.data_dir)
+    server.start()
+    lake.catalog.drop_namespace("sales")
+
+    lookalike = first_file.replace("00000-", "00000-own-")
+    lake.s3.put_object(Bucket=lake.name, Key=lookalike, Body=b"{}")
+    with pytest.raises(ClientError, match="is not empty"):
+        lake.s3tables.delete_table_bucket(tableBucketARN=lake.arn)
+    lake.s3.delete_object(Bucket=lake.name, Key=lookalike)
+    lake.s3.head_object(Bucket=lake.name, Key=first_file)
+    lake.s3tables.delete_table_bucket(tableBucketARN=lake.arn)

@@ -74,7 +74,11 @@ impl Store {
 
     /// The pin that `table` left, if it has ever named the current object at `key`.
     pub async fn pin_of(&self, bucket: &Bucket, key: &str, table: [u8; 16]) -> Result<Option<Pin>> {
-        Ok(Stack::load(self, bucket, key).await?.state.pins.into_iter().find(|pin| pin.table == table))
+        Ok(self.pins_on(bucket, key).await?.into_iter().find(|pin| pin.table == table))
+    }
+
+    pub async fn pins_on(&self, bucket: &Bucket, key: &str) -> Result<Vec<Pin>> {
+        Ok(Stack::load(self, bucket, key).await?.state.pins)
     }
 
     /// Whether `table` has named the current object at `key`, and can still reach it.

@@ -126,6 +126,7 @@ impl Catalog {
         let (bucket, objects) = (self.bucket(name).await?, self.store.bucket(name).await?);
         self.require_no_namespaces(name).await?;
         self.delete_view_remains(name).await?;
+        self.delete_unborn_tables(&objects).await?;
         let left =
             self.store.list_versions(&objects, &ListQuery { limit: 1, ..ListQuery::all("") }, None).await?;
         if let Some(object) = left.items.first() {

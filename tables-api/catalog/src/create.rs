@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use nunatak_meta::record::{self, Versioned};
 use nunatak_meta::{KeyRange, MetaError, Txn};
-use nunatak_store::{Bucket, Pin, StoreError};
+use nunatak_store::{Bucket, ListQuery, Pin, StoreError};
 use nunatak_table_metadata::{self as metadata, NewTable, Requirement, TableMetadata, Update};
 use serde::{Deserialize, Serialize};
 
@@ -188,6 +188,29 @@ impl Catalog {
             }
         }
         Err(MetaError::Conflict.into())
+    }
+
+    /// A crash between a new table's first metadata file and its pointer leaves the file with no owner. Deletes
+    /// such files, if the table bucket holds nothing else.
+    pub(crate) async fn delete_unborn_tables(&self, bucket: &Bucket) -> Result<()> {
+        let mut paths = Vec::new();
+        for listed in self.store.list_objects(bucket, &ListQuery::all("")).await?.items {
+            if !self.is_of_unborn_table(bucket, &listed.key).await? {
+                return Ok(());
+            }
+            paths.push(format!("s3://{}/{}", bucket.name, listed.key));
+        }
+        self.files.discard(&paths).await;
+        Ok(())
+    }
+
+    /// The store still refuses to delete a file that a live table can reach.
+    async fn is_of_unborn_table(&self, bucket: &Bucket, key: &str) -> Result<bool> {
+        let Some((folder, _)) = key.split_once("/metadata/00000-") else { return Ok(false) };
+        let folder = Location { bucket: bucket.name.clone(), key: folder.into() };
+        let pins = self.store.pins_on(bucket, key).await?;
+        let &[Pin { table, base: None }] = pins.as_slice() else { return Ok(false) };
+        Ok(folder.is_assigned_in(&bucket.name) && self.dropped(TableId::from_bytes(table)).await?.is_none())
     }
 
     /// Adds to `txn` the claim of `location` for table `id`.

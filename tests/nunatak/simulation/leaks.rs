@@ -83,7 +83,7 @@ pub async fn delete_everything(server: &Server) -> Checked {
             return Err(Promise::NoLeak.broken(format!("a purge left files in {}", dropped.table.location)));
         }
     }
-    // The table bucket still holds the first metadata file of each creation that was cut short.
+    // The table bucket still holds what was written for creations that were cut short, or after a purge.
     for name in [BUCKETS[0].0, BUCKETS[1].0, BUCKET] {
         let (bucket, all) = (store.bucket(name).await?, ListQuery::all(""));
         for upload in store.list_uploads(&bucket, &all, None).await?.items {
