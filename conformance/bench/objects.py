@@ -20,6 +20,7 @@ MEDIUM = Objects("medium/", 32, 8 * MIB)
 LARGE = Objects("large/", 8, 64 * MIB)
 PER_LARGE_OBJECT = ("MiB/s", 64)
 DELETED_KEYS = 4000
+FILL_CONNECTIONS = 128
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Arena:
     def store(self, objects: Objects) -> None:
         for instance in self.readers if objects not in self.stored else []:
             with instance.alone():
-                apply_load(instance.endpoint, "put", objects, 2 if objects.size > MIB else 32)
+                apply_load(instance.endpoint, "put", objects, 2 if objects.size > MIB else FILL_CONNECTIONS)
                 if objects in (SMALL, LARGE) and instance is self.readers[0]:
                     copy_objects(instance, self.nginx, objects)
         self.stored.add(objects)
