@@ -20,20 +20,27 @@ const ROW_POSITION_ID: i32 = 2_147_483_645;
 
 /// A Parquet file that deletes rows of the data file `path`.
 pub fn write_position_deletes(path: &str, positions: &Positions) -> Result<(Vec<u8>, Written)> {
+    write_deleted_rows(positions.iter().map(|position| (path, position as i64)))
+}
+
+/// `rows` are paths and positions, sorted.
+pub(super) fn write_deleted_rows<'a>(
+    mut rows: impl Iterator<Item = (&'a str, i64)>,
+) -> Result<(Vec<u8>, Written)> {
     let schema =
         iceberg::spec::Schema::builder().with_fields(position_fields()).build().map_err(unsupported)?;
     // Engines find a delete file's target in its bounds, which must be whole for that.
     let properties = BTreeMap::from([("write.metadata.metrics.default".into(), "full".into())]);
     let layout = Layout::new(schema, &properties, false)?;
-    let (schema, mut left) = (Arc::new(Schema::new(layout.fields())), positions.iter());
+    let schema = Arc::new(Schema::new(layout.fields()));
     let mut writer = FileWriter::new(&layout, Vec::new(), &[], Vec::new())?;
     loop {
-        let rows = Int64Array::from_iter_values(left.by_ref().take(BATCH_ROWS).map(|row| row as i64));
-        if rows.is_empty() {
+        let (paths, positions): (Vec<&str>, Vec<i64>) = rows.by_ref().take(BATCH_ROWS).unzip();
+        if paths.is_empty() {
             return writer.finish();
         }
-        let paths = StringArray::from_iter_values(std::iter::repeat_n(path, rows.len()));
-        let columns: Vec<ArrayRef> = vec![Arc::new(paths), Arc::new(rows)];
+        let columns: Vec<ArrayRef> =
+            vec![Arc::new(StringArray::from(paths)), Arc::new(Int64Array::from(positions))];
         writer.write(&[RecordBatch::try_new(schema.clone(), columns).map_err(unsupported)?], usize::MAX)?;
     }
 }

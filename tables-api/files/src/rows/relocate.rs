@@ -2,20 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::iter::repeat_n;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use iceberg::spec::Schema;
 use serde_json::Value;
 
+use super::delete_files::write_deleted_rows;
 use super::deletes::position_fields;
-use super::writer::FileWriter;
-use super::{Layout, Positions, Selection, SourceFile, malformed, unsupported};
+use super::{Positions, Selection, SourceFile, malformed, unsupported};
 use crate::{DELETED_PATH_ID, DELETED_POSITION_ID, Result};
 
-const BATCH_ROWS: usize = 8192;
 const PUFFIN_MAGIC: &[u8; 4] = b"PFA1";
 const FOOTER_IS_COMPRESSED: u8 = 1;
 /// It is parsed into a tree.
@@ -58,28 +54,14 @@ fn read_by_new_path(
 /// Gives a Parquet file, sorted by the new paths. The optional copies of the deleted rows are left out.
 pub fn relocate_position_deletes(file: &SourceFile, new_path: impl Fn(&str) -> String) -> Result<Vec<u8>> {
     let found = read_by_new_path(file, new_path)?;
-    let mut rows = found.iter().flat_map(|(path, deleted)| {
+    let rows = found.iter().flat_map(|(path, deleted)| {
         deleted.positions.iter().flat_map(move |position| {
             let times = 1 + deleted.repeats.get(&position).copied().unwrap_or(0);
             repeat_n((path.as_str(), position as i64), times)
         })
     });
-
-    let schema = Schema::builder().with_fields(position_fields()).build().map_err(unsupported)?;
-    // Readers skip row groups by the path's statistics, which must not be cut short.
-    let properties = BTreeMap::from([("write.metadata.metrics.default".to_owned(), "full".to_owned())]);
-    let layout = Layout::new(schema, &properties, false)?;
-    let schema = Arc::new(arrow_schema::Schema::new(layout.fields()));
-    let mut writer = FileWriter::new(&layout, Vec::<u8>::new(), &[], Vec::new())?;
-    loop {
-        let (paths, positions): (Vec<&str>, Vec<i64>) = rows.by_ref().take(BATCH_ROWS).unzip();
-        if paths.is_empty() {
-            return Ok(writer.finish()?.0);
-        }
-        let columns: Vec<ArrayRef> =
-            vec![Arc::new(StringArray::from(paths)), Arc::new(Int64Array::from(positions))];
-        writer.write(&[RecordBatch::try_new(schema.clone(), columns).map_err(unsupported)?], usize::MAX)?;
-    }
+    let (bytes, _) = write_deleted_rows(rows)?;
+    Ok(bytes)
 }
 
 /// Gives the Puffin file with a new footer. Every blob stays at its offset.
