@@ -14,7 +14,7 @@ use super::{Layout, Positions, Written, unsupported};
 use crate::Result;
 
 const BATCH_ROWS: usize = 8192;
-const PUFFIN_MAGIC: &[u8; 4] = b"PFA1";
+pub(super) const PUFFIN_MAGIC: &[u8; 4] = b"PFA1";
 /// The reserved id of the column `_pos`.
 const ROW_POSITION_ID: i32 = 2_147_483_645;
 
@@ -64,8 +64,12 @@ pub fn write_vector(path: &str, positions: &Positions) -> Result<(Vec<u8>, i64, 
         "properties": { "referenced-data-file": path, "cardinality": positions.len().to_string() },
     });
     let footer = json!({ "blobs": [described], "properties": { "created-by": "Nunatak" } }).to_string();
-    let (length, flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
-    let file =
-        [PUFFIN_MAGIC, &blob[..], PUFFIN_MAGIC, footer.as_bytes(), &length, &flags, PUFFIN_MAGIC].concat();
+    let file = finish_puffin(&[&PUFFIN_MAGIC[..], &blob[..], &PUFFIN_MAGIC[..]].concat(), &footer, &[0; 4])?;
     Ok((file, offset as i64, blob.len() as i64))
+}
+
+/// `blobs` is the file up to and including the magic that opens its footer.
+pub(super) fn finish_puffin(blobs: &[u8], footer: &str, flags: &[u8; 4]) -> Result<Vec<u8>> {
+    let length = i32::try_from(footer.len()).map_err(unsupported)?.to_le_bytes();
+    Ok([blobs, footer.as_bytes(), &length[..], &flags[..], &PUFFIN_MAGIC[..]].concat())
 }

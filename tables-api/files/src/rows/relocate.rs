@@ -7,12 +7,11 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use serde_json::Value;
 
-use super::delete_files::write_deleted_rows;
+use super::delete_files::{PUFFIN_MAGIC, finish_puffin, write_deleted_rows};
 use super::deletes::position_fields;
 use super::{Positions, Selection, SourceFile, malformed, unsupported};
 use crate::{DELETED_PATH_ID, DELETED_POSITION_ID, Result};
 
-const PUFFIN_MAGIC: &[u8; 4] = b"PFA1";
 const FOOTER_IS_COMPRESSED: u8 = 1;
 /// It is parsed into a tree.
 const MAX_FOOTER_BYTES: usize = 64 << 20;
@@ -83,7 +82,5 @@ pub fn relocate_vectors(file: &[u8], new_path: impl Fn(&str) -> String) -> Resul
             *path = new_path(path.as_str());
         }
     }
-    let footer = footer.to_string();
-    let length = i32::try_from(footer.len()).map_err(unsupported)?.to_le_bytes();
-    Ok([blobs, footer.as_bytes(), &length[..], &flags[..], &PUFFIN_MAGIC[..]].concat())
+    finish_puffin(blobs, &footer.to_string(), flags)
 }
