@@ -103,6 +103,12 @@ impl PartitionSpec {
         self.fields.iter().zip(FIRST_PARTITION_ID..=i32::MAX).all(|(field, id)| field.field_id == id)
     }
 
+    /// Whether both apply the same transforms to the same columns in the same order, under whatever names.
+    pub fn same_terms_as(&self, other: &Self) -> bool {
+        self.fields.len() == other.fields.len()
+            && self.fields.iter().zip(&other.fields).all(|(a, b)| a.same_values_as(b))
+    }
+
     /// Field ids don't count: two specs that differ only in them partition alike.
     pub(crate) fn same_as(&self, other: &Self) -> bool {
         self.fields.len() == other.fields.len()

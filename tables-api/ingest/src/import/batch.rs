@@ -38,10 +38,7 @@ fn extended_spec(target: &mut Target, extra: &[i32]) -> Result<PartitionSpec> {
         extra.iter().filter_map(|id| table.current_schema().fields.iter().find(|column| column.id == *id));
     wanted.fields.extend(columns.map(|column| new_field(&column.name, "identity", column.id)));
     target.update(vec![Update::AddSpec { spec: wanted.clone() }])?;
-    let terms = |spec: &PartitionSpec| -> Vec<(i32, String)> {
-        spec.fields.iter().map(|field| (field.source_id, field.transform.clone())).collect()
-    };
-    let added = target.metadata.partition_specs.iter().rev().find(|spec| terms(spec) == terms(&wanted));
+    let added = target.metadata.partition_specs.iter().rev().find(|spec| spec.same_terms_as(&wanted));
     added.cloned().ok_or_else(|| CatalogError::Invalid("the table cannot take another partition spec".into()))
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use nunatak_catalog::metadata::PartitionSpec;
 use nunatak_catalog::{CatalogError, FileRights, Result, TableId, TableName};
 use nunatak_store::{Object, Store};
 
@@ -208,11 +207,8 @@ impl<'a> Run<'a> {
         let Some(text) = self.request.partition_by.as_ref().filter(|_| self.rule.is_none()) else {
             return Ok(());
         };
-        let terms = |spec: &PartitionSpec| -> Vec<(i32, String)> {
-            spec.fields.iter().map(|field| (field.source_id, field.transform.clone())).collect()
-        };
         let (table, wanted) = (&target.metadata, parse_spec(text, target.metadata.current_schema())?);
-        if table.spec(table.default_spec_id).map(terms) != Some(terms(&wanted)) {
+        if !table.spec(table.default_spec_id).is_some_and(|spec| spec.same_terms_as(&wanted)) {
             self.summary.notes.push(format!("the table keeps its own partition spec, which is not {text}"));
         }
         Ok(())

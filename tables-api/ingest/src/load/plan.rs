@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use nunatak_catalog::metadata::{
-    CURSOR_PROPERTY, Field, KEY_PROPERTY, LAST_ADDED, NewTable, PartitionSpec, Schema, TableMetadata, Update,
+    CURSOR_PROPERTY, Field, KEY_PROPERTY, LAST_ADDED, NewTable, Schema, TableMetadata, Update,
 };
 use nunatak_catalog::{CatalogError, FileRights, Result};
 use nunatak_formats::Options;
@@ -114,12 +114,8 @@ impl Ingest {
                 self.stage(&load.table, new, rights).await?
             }
             Some(mut target) => {
-                let terms = |spec: &PartitionSpec| -> Vec<_> {
-                    spec.fields.iter().map(|field| (field.source_id, field.transform.clone())).collect()
-                };
-                if spec.is_some_and(|spec| {
-                    Some(terms(&spec)) != target.metadata.spec(target.metadata.default_spec_id).map(terms)
-                }) {
+                let held = target.metadata.spec(target.metadata.default_spec_id);
+                if spec.is_some_and(|spec| !held.is_some_and(|held| held.same_terms_as(&spec))) {
                     return Err(invalid(
                         "the table exists and is partitioned otherwise; leave --partition-by out",
                     ));
