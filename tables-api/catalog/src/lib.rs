@@ -137,4 +137,8 @@ impl Catalog {
     pub fn new_uuid(&self) -> uuid::Uuid {
         uuid::Builder::from_random_bytes(self.env.random()).into_uuid()
     }
+
+    pub fn new_snapshot_id(&self) -> i64 {
+        (self.env.random_u64() >> 1) as i64
+    }
 }

@@ -64,10 +64,6 @@ impl Edit {
 }
 
 impl Ingest {
-    pub(crate) fn new_snapshot_id(&self) -> i64 {
-        (self.catalog.env().random_u64() >> 1) as i64
-    }
-
     /// Creates a staged table, and its namespace. `Conflict` or `Exists` says that another writer has changed the
     /// schema or spec, or made the table, and that the caller may start again. The caller discards its own files.
     pub(crate) async fn commit(&self, target: &Target, edit: &Edit) -> Result<Loaded> {
@@ -167,7 +163,7 @@ impl Ingest {
             None => Vec::new(),
         };
         manifests.retain(may_have_live_files);
-        let snapshot_id = edit.snapshot_id.unwrap_or_else(|| self.new_snapshot_id());
+        let snapshot_id = edit.snapshot_id.unwrap_or_else(|| self.catalog.new_snapshot_id());
         let files = SnapshotFiles::encrypted(catalog, table, snapshot_id, target.encryption.clone(), written);
         let (sequence_number, mut next) = (files.sequence_number, Manifests::new(files, true));
         let is_removed = |_, file: &DataFile| match &edit.removal {

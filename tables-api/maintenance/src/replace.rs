@@ -86,7 +86,7 @@ impl Replace<'_> {
             ManifestContent::Deletes => verdict.dangling.contains(&(&*file.path, file.content_offset)),
         };
 
-        let snapshot_id = (catalog.env().random_u64() >> 1) as i64;
+        let snapshot_id = catalog.new_snapshot_id();
         let like = parent.manifest_list.as_ref().unwrap_or(&head.metadata_location);
         let mut written = Vec::new();
         let files = SnapshotFiles::new(catalog, table, snapshot_id, like, &mut written).await?;

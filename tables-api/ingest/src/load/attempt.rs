@@ -163,7 +163,7 @@ impl Attempt<'_> {
         if !(written.has_files() || starts_branch || empties) {
             return Ok(edit);
         }
-        edit.snapshot_id = Some(self.ingest.new_snapshot_id());
+        edit.snapshot_id = Some(self.ingest.catalog.new_snapshot_id());
         edit.added = written.added();
         edit.removal = match mode {
             Mode::Overwrite => Removal::Everything,

@@ -72,7 +72,7 @@ impl Pass {
         let is_removed = |content: ManifestContent, file: &DataFile| {
             content == ManifestContent::Data && replaced.contains(&*file.path)
         };
-        let snapshot_id = (run.catalog.env().random_u64() >> 1) as i64;
+        let snapshot_id = run.catalog.new_snapshot_id();
         let files =
             SnapshotFiles::new(run.catalog, &blank, snapshot_id, &head.metadata_location, written).await?;
         let (file_sequence_number, mut next) = (Some(files.sequence_number), Manifests::new(files, false));
