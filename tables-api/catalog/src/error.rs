@@ -33,6 +33,10 @@ pub enum CatalogError {
     Store(#[from] StoreError),
 }
 
+pub fn invalid(cause: impl Into<String>) -> CatalogError {
+    CatalogError::Invalid(cause.into())
+}
+
 impl From<MetaError> for CatalogError {
     fn from(error: MetaError) -> Self {
         Self::Store(error.into())

@@ -48,7 +48,7 @@ pub use commit::{Change, Swap, Turn};
 pub use companion::{COMPANION_FOLDER, Companion, paired_id};
 pub use create::Origin;
 pub use dropped::Dropped;
-pub use error::{CatalogError, Result};
+pub use error::{CatalogError, Result, invalid};
 pub use files::{Files, MAX_JSON_TREE_BYTES, StoredFile, gunzip};
 pub use guard::{FileRights, Unrestricted, delete_target};
 pub use jobs::{Job, JobOutcome, JobReport, Jobs, KeyFailure, Removed, Unerased};

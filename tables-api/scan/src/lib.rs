@@ -24,7 +24,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 use nunatak_catalog::metadata::TableMetadata;
-use nunatak_catalog::{Catalog, CatalogError, Result};
+use nunatak_catalog::{Catalog, Result, invalid};
 use nunatak_files::{ManifestContent, ManifestFile, Status};
 use serde_json::Value;
 
@@ -125,8 +125,4 @@ async fn manifests(catalog: &Catalog, scope: &Scope<'_>) -> Result<Vec<ManifestF
     found
         .retain(|manifest| manifest.added_files_count != Some(0) || manifest.existing_files_count != Some(0));
     Ok(found)
-}
-
-fn invalid(cause: impl Into<String>) -> CatalogError {
-    CatalogError::Invalid(cause.into())
 }

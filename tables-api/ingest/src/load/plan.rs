@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nunatak_catalog::metadata::{
     CURSOR_PROPERTY, Field, KEY_PROPERTY, LAST_ADDED, NewTable, Schema, TableMetadata, Update,
 };
-use nunatak_catalog::{CatalogError, FileRights, Result};
+use nunatak_catalog::{FileRights, Result, invalid};
 use nunatak_formats::Options;
 
 use super::{Load, Mode};
@@ -15,10 +15,6 @@ use crate::partitioning::parse_spec;
 use crate::target::Target;
 
 const MAX_BRANCH_BYTES: usize = 255;
-
-fn invalid(cause: impl Into<String>) -> CatalogError {
-    CatalogError::Invalid(cause.into())
-}
 
 /// Top-level columns of the table's current schema.
 #[derive(Clone)]

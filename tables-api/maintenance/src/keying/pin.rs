@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow_array::ArrayRef;
 use nunatak_catalog::metadata::{KEY_FIELD_IDS, TableMetadata};
-use nunatak_catalog::{CatalogError, KeyArgument, KeyPin, Loaded, Result, key_sources};
+use nunatak_catalog::{KeyArgument, KeyPin, Loaded, Result, invalid, key_sources};
 use nunatak_files::rows::{Key, Layout};
 use nunatak_plugins::{Argument, Expression, Operand};
 
@@ -14,10 +14,6 @@ use crate::{Maintenance, count};
 const MAX_REQUEST_BYTES: usize = 1024;
 /// A table's first key takes one of so many ids, so that it differs from that of a table which it was copied from.
 const FIRST_IDS: u64 = 1 << 26;
-
-fn invalid(cause: impl Into<String>) -> CatalogError {
-    CatalogError::Invalid(cause.into())
-}
 
 fn parse(request: &str) -> Result<(&str, Expression)> {
     if request.len() > MAX_REQUEST_BYTES {
