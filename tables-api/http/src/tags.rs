@@ -22,6 +22,11 @@ pub fn change(tags: &mut Tags, set: &Tags, remove: &[String]) -> Result<()> {
     ))
 }
 
+/// The tags that a change names, as policy conditions see them: those to remove have empty values.
+pub fn named(set: &Tags, remove: &[String]) -> Tags {
+    remove.iter().map(|key| (key.clone(), String::new())).chain(set.clone()).collect()
+}
+
 pub fn checked(tags: Option<Tags>) -> Result<Tags> {
     let mut checked = Tags::new();
     change(&mut checked, &tags.unwrap_or_default(), &[]).map(|()| checked)

@@ -23,7 +23,7 @@ pub async fn serve(call: &Call<'_>, operation: &str, mut body: Value) -> Result<
         "UntagResource" => ("UntagResource", Tags::new(), input.member("TagsToRemove")?),
         _ => ("ListTagsForResource", Tags::new(), Vec::new()),
     };
-    let named: Tags = remove.iter().map(|key| (key.clone(), String::new())).chain(set.clone()).collect();
+    let named = tags::named(&set, &remove);
     let held = match table {
         Some(name) => {
             let table =

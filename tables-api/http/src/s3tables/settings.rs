@@ -173,7 +173,7 @@ pub async fn tags_of(call: &Call<'_>, method: &str, arn: &str) -> Result<Respons
         .filter(|(name, _)| name == "tagKeys" && method == "DELETE")
         .map(|(_, key)| key.clone())
         .collect();
-    let named: Tags = remove.iter().map(|key| (key.clone(), String::new())).chain(set.clone()).collect();
+    let named = tags::named(&set, &remove);
     let subject = table
         .as_ref()
         .map_or(Subject::bucket(&bucket), |table| Subject::named(&bucket, &table.name, Some(table)));
