@@ -74,13 +74,8 @@ impl Snapshots {
     pub fn trim<'a>(self, metadata: &'a TableMetadata, also: &HashSet<i64>) -> Cow<'a, TableMetadata> {
         let mut metadata = Cow::Borrowed(metadata);
         if self == Self::Refs {
-            let kept: Vec<_> = metadata
-                .refs
-                .values()
-                .map(|reference| reference.snapshot_id)
-                .chain(also.iter().copied())
-                .collect();
-            let kept: std::collections::BTreeSet<_> = kept.into_iter().collect();
+            let mut kept = also.clone();
+            kept.extend(metadata.refs.values().map(|reference| reference.snapshot_id));
             metadata.to_mut().snapshots.retain(|snapshot| kept.contains(&snapshot.snapshot_id));
         }
         metadata
