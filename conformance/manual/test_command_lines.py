@@ -82,7 +82,8 @@ def test_each_aws_command_fits_the_model_of_its_service():
         shape = model.operation_model(operations[command]).input_shape
         given = {word for word in words if word.startswith("--")} - AWS_OWN_OPTIONS
         required, known = (
-            {f"--{xform_name(name, '-')}" for name in names} for names in (shape.required_members, shape.members)
+            {f"--{xform_name(name, '-')}" for name in names}
+            for names in (shape.required_members, shape.members)
         )
         assert required <= given <= known, place
 

@@ -18,6 +18,7 @@ from harness.server import Server
 from harness.spark import spark_rows, use_s3a_bucket
 from harness.tools import TOOLS
 from harness.trino import trino_on_catalog
+from harness.waiting import wait_until
 from manual.pages import PAGES, blocks
 from manual.reader import ADDRESS, SNAPSHOT_ID, Reader, is_run, statement_runner
 from tiers.peers import running_minio
@@ -182,7 +183,9 @@ def test_moving_from_minio(reader, tmp_path):
         reader.follow("docs/from-minio.md")
 
         s3 = reader.server.client("s3", access_key="uploader", secret_key="as it was in MinIO")
-        copied, mounted = (s3.get_object(Bucket=name, Key="2025/a b.jpg") for name in ("photos", "old-photos"))
+        copied, mounted = (
+            s3.get_object(Bucket=name, Key="2025/a b.jpg") for name in ("photos", "old-photos")
+        )
         assert copied["Body"].read() == mounted["Body"].read() == b"ice"
         assert {name: copied[name] for name in labels} == labels
 
@@ -305,6 +308,45 @@ def test_monitoring(reader):
     assert "prometheus" in reader.server.cli("user", "list").stdout
     s3tables = reader.server.client("s3tables")
     assert s3tables.get_table_bucket_metrics_configuration(tableBucketARN=reader.env["ARN"])["id"]
+
+
+def remote(name, server):
+    keys = f'access_key = "{server.access_key}"\nsecret_key = "{server.secret_key}"'
+    return f'[remotes.{name}]\nurl = "{server.url}"\n{keys}\n'
+
+
+@pytest.mark.long
+def test_bucket_replication(reader_with, new_server):
+    oslo = new_server()
+    reader = reader_with(remote("oslo", oslo))
+    here, there = reader.server.client("s3"), oslo.client("s3")
+    there.create_bucket(Bucket="photos-copy")
+    there.put_bucket_versioning(Bucket="photos-copy", VersioningConfiguration={"Status": "Enabled"})
+    here.create_bucket(Bucket="photos")
+    here.put_object(Bucket="photos", Key="a.jpg", Body=b"ice")
+    reader.follow("docs/replication.md")
+    wait_until(lambda: there.list_objects_v2(Bucket="photos-copy")["KeyCount"], "the copy")
+
+
+@pytest.mark.long
+def test_table_replication(reader_with, new_server):
+    standby = new_server()
+    standby.client("s3tables").create_table_bucket(name="lake-copy")
+    reader = reader_with(remote("standby", standby))
+    load(reader.server, "lake.sales.orders")
+    address = {"tableBucketARN": reader.env["ARN"], "namespace": "sales", "name": "orders"}
+    arn = reader.server.client("s3tables").get_table(**address)["tableARN"]
+
+    def promote_at_the_standby():
+        wait_until(lambda: "completed" in reader.server.cli("replication", "status").stdout, "the replica")
+        variables = " ".join(f"{name}={value}" for name, value in standby.env.items())
+        return f"NUNATAK_URL={standby.url} {variables} nunatak table promote"
+
+    reader.stand_ins["--table-arn ARN"] = lambda: f"--table-arn {arn}"
+    reader.stand_ins["nunatak table promote"] = promote_at_the_standby
+    reader.follow("docs/table-replication.md")
+    load(standby, "lake-copy.sales.orders")
+    assert standby.cli_json("table", "show", "lake-copy.sales.orders")["records"] == 4
 
 
 @pytest.mark.long
