@@ -10,6 +10,7 @@ from harness.catalog import PlainRest
 from harness.protocols import ACCOUNT, TABLES, Caller
 from harness.waiting import wait_until
 from harness.warehouse import NAMESPACE, Warehouse
+from replication.table_link import configuration
 from wire.expect import status_of
 from wire.policies import allow
 
@@ -89,7 +90,12 @@ def test_webhooks_tiers_and_replication_follow_no_redirect(new_server, redirecti
     config = f'[webhooks.hook]\nurl = "{redirecting.url}/hook"\n[remotes.far]\n'
     config += "".join(f'{name} = "{value}"\n' for name, value in remote.items())
     config += f'[tiers.infrequent]\nurl = "s3://cold/"\noptions = {{ {inline} }}\n'
-    s3, bucket = new_server(config=config).client("s3"), {"Bucket": "files"}
+    lake, bucket = Warehouse(new_server(config=config)), {"Bucket": "files"}
+    s3 = lake.s3
+    lake.create_table()
+    lake.s3tables.put_table_bucket_replication(
+        tableBucketARN=lake.arn, configuration=configuration("far", f"{lake.arn}-copy")
+    )
     s3.create_bucket(**bucket)
     s3.put_bucket_versioning(**bucket, VersioningConfiguration={"Status": "Enabled"})
     queue = {"QueueArn": f"arn:aws:sqs:us-east-1:{ACCOUNT}:hook", "Events": ["s3:ObjectCreated:*"]}
@@ -102,13 +108,13 @@ def test_webhooks_tiers_and_replication_follow_no_redirect(new_server, redirecti
     s3.put_object(**bucket, Key="key", Body=bytes(1 << 20), StorageClass="STANDARD_IA")
 
     def callers():
-        return {path.split("?")[0].split("/")[1] for path in redirecting.paths}
+        return {path.split("?")[0].removeprefix("/_nunatak/v1").split("/")[1] for path in redirecting.paths}
 
     # The second attempt shows that the first has ended.
     wait_until(
-        lambda: redirecting.paths.count("/hook") > 1 and callers() >= {"hook", "cold", "copy"},
+        lambda: redirecting.paths.count("/hook") > 1 and callers() >= {"hook", "cold", "copy", "replicas"},
         "calls",
-        timeout=20,
+        timeout=60,
         interval=0.02,
     )
 
@@ -171,6 +177,11 @@ def test_a_user_with_every_right_but_administration_cannot_name_an_address(lake,
     rule = {"Status": "Enabled", "Prefix": "", "Destination": {"Bucket": "arn:aws:s3:::copy"}}
     statuses["replication"] = status_of(
         user.s3.put_bucket_replication, **bucket, ReplicationConfiguration={"Role": url, "Rules": [rule]}
+    )
+    statuses["table replication"] = status_of(
+        caller.s3tables.put_table_bucket_replication,
+        tableBucketARN=lake.arn,
+        configuration=configuration("far", f"{lake.arn}-copy") | {"role": url},
     )
     statuses["copy"] = status_of(user.s3.copy_object, **bucket, Key="copy", CopySource=f"{url}/bucket/key")
     assert {name: status for name, status in statuses.items() if status not in (400, 403, 404)} == {}
