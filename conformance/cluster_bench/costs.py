@@ -63,8 +63,8 @@ class Scales:
         return self._ask("pg_table_size('nunatak.entries') + pg_indexes_size('nunatak.entries')")
 
     def row_bytes(self, store: str) -> float:
-        rows = f"nunatak.entries AS row WHERE substr(key, 1, 1) = '{store}'"
-        return self._ask(f"coalesce(sum(pg_column_size(row.*)), 0) FROM {rows}")
+        rows = f"nunatak.entries AS entry WHERE substr(key, 1, 1) = '{store}'"
+        return self._ask(f"coalesce(sum(pg_column_size(entry.*)), 0) FROM {rows}")
 
     def _totals(self) -> Cost:
         processes = self._cluster.postgres.pid, self._cluster.nodes[0].pid
