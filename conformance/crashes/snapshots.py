@@ -25,6 +25,7 @@ MANIFEST_FIELDS = [
     "added_snapshot_id",
     *(f"{state}_{unit}_count" for unit in ("files", "rows") for state in ("added", "existing", "deleted")),
 ]
+NO_PARTITIONS_OR_KEY = encoding.NULL * 2
 
 
 class MissingFile(AssertionError):
@@ -98,7 +99,9 @@ def _store_row(client: Client, location: str, snapshot_id: int, sequence: int, r
 def _manifest_list(manifests: Sequence[Any]) -> bytes:
     return table_files.MANIFEST_LIST_HEADER + b"".join(
         encoding.block(
-            encoding.string(each["manifest_path"]), *(encoding.long(each[name]) for name in MANIFEST_FIELDS)
+            encoding.string(each["manifest_path"]),
+            *(encoding.long(each[name]) for name in MANIFEST_FIELDS),
+            NO_PARTITIONS_OR_KEY,
         )
         for each in manifests
     )
