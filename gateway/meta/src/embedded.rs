@@ -78,15 +78,17 @@ impl Meta for Embedded {
         if range.is_empty() || limit == 0 {
             return Ok(Page { rows: Vec::new(), more: !range.is_empty() });
         }
-        let (mut rows, mut bytes, mut more) = (Vec::new(), 0, false);
+        let (mut page, mut bytes, mut damage) = (Page::default(), 0, None);
         self.engine.scan(range, &mut |key, value| {
             bytes += value.len();
-            rows.push((key, value));
-            more = rows.len() >= limit || bytes >= PAGE_BYTES;
-            !more
+            match unstamp(value) {
+                Ok(entry) => page.rows.push((key, entry)),
+                Err(error) => damage = Some(error),
+            }
+            page.more = page.rows.len() >= limit || bytes >= PAGE_BYTES;
+            !page.more && damage.is_none()
         })?;
-        let rows = rows.into_iter().map(|(key, value)| Ok((key, unstamp(value)?)));
-        let page = Page { rows: rows.collect::<Result<_>>()?, more };
+        damage.map_or(Ok(()), Err)?;
         // Scans never wait, so a long walk would otherwise keep its thread from other requests.
         tokio::task::coop::consume_budget().await;
         Ok(page)

@@ -54,7 +54,10 @@ impl Xml {
     }
 
     pub fn checksum_kind(&mut self, checksum: Option<&Checksum>) -> &mut Self {
-        self.optional("ChecksumType", checksum.map(|checksum| kind(checksum.composite_of.is_some())))
+        match checksum {
+            Some(checksum) => self.word("ChecksumType", kind(checksum.composite_of.is_some())),
+            None => self,
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::access::{GET_OBJECT, Subject};
 use crate::call::{Call, parse_version, shown_version};
 use crate::conditions::{self, Verdict};
 use crate::error::{Error, Result};
-use crate::reply::{Response, SetHeader, Xml, modified_time, quoted};
+use crate::reply::{Response, SetHeader, Xml};
 use crate::{checksums, encryption, multipart, put, tags, write};
 
 /// A source that is replaced during a copy is looked up again this often.
@@ -127,8 +127,7 @@ pub async fn object(call: &Call) -> Result<Response> {
         let (mut headers, mut xml) = (put::created(call, &copy), Xml::new("CopyObjectResult"));
         found.describe(&mut headers);
         let checksum = copy.summary.checksum.as_ref();
-        xml.field("LastModified", modified_time(copy.summary.modified))
-            .field("ETag", quoted(&copy.summary.etag));
+        xml.modified("LastModified", copy.summary.modified).etag(&copy.summary.etag);
         xml.checksum(checksum).checksum_kind(checksum);
         return Ok(xml.ok(headers));
     }
@@ -154,7 +153,7 @@ pub async fn part(call: &Call) -> Result<Response> {
     let (mut headers, mut xml) = (HeaderMap::new(), Xml::new("CopyPartResult"));
     found.describe(&mut headers);
     encryption::describe(call, &mut headers, upload.plan.encryption.as_ref());
-    xml.field("LastModified", modified_time(part.modified)).field("ETag", quoted(&part.etag));
+    xml.modified("LastModified", part.modified).etag(&part.etag);
     xml.checksum(upload.plan.algorithm.and_then(|algorithm| part.checksum(algorithm)));
     Ok(xml.ok(headers))
 }

@@ -15,9 +15,10 @@ use crate::access::{Subject, object_owner};
 use crate::acl;
 use crate::call::{Call, parse_version};
 use crate::error::{Error, Result};
-use crate::reply::{Response, Xml, modified_time};
+use crate::reply::{Response, Xml};
 
 pub const MAX_PAGE: usize = 1000;
+const USUAL_ROW_BYTES: usize = 384;
 
 pub fn page_size(call: &Call, name: &str) -> Result<usize> {
     Ok(call.number_parameter::<u32>(name)?.map_or(MAX_PAGE, |size| MAX_PAGE.min(size as usize)))
@@ -96,6 +97,7 @@ impl<'a> Page<'a> {
 
     fn open<T>(&self, xml: &mut Xml, listing: &Listing<T>, limit: &str) {
         let ListQuery { prefix, delimiter, .. } = self.query;
+        xml.reserve(listing.items.len() * USUAL_ROW_BYTES);
         xml.field("Prefix", self.name(prefix)).field(limit, self.query.limit);
         xml.optional("Delimiter", (!delimiter.is_empty()).then(|| self.name(delimiter)));
         xml.optional("EncodingType", self.escapes.then_some("url"))
@@ -104,19 +106,19 @@ impl<'a> Page<'a> {
 
     fn close<T>(&self, mut xml: Xml, listing: &Listing<T>) -> Response {
         for prefix in &listing.common_prefixes {
-            xml.nest("CommonPrefixes", |xml| _ = xml.field("Prefix", self.name(prefix)));
+            xml.nest("CommonPrefixes", |xml| _ = xml.text("Prefix", &self.name(prefix)));
         }
         xml.ok(HeaderMap::new())
     }
 
     fn object(&self, xml: &mut Xml, key: &str, object: &Summary, owners: Option<&Owners<'_>>) {
-        xml.field("Key", self.name(key)).field("LastModified", modified_time(object.modified));
+        xml.text("Key", &self.name(key)).modified("LastModified", object.modified);
         if !object.is_delete_marker {
-            let checksum = object.checksum.as_ref();
-            xml.field("ETag", format_args!("\"{}\"", object.etag));
-            xml.optional("ChecksumAlgorithm", checksum.map(|checksum| checksum.algorithm.name()))
-                .checksum_kind(checksum);
-            xml.field("Size", object.size).field("StorageClass", object.storage().class.name());
+            xml.etag(&object.etag);
+            if let Some(checksum) = &object.checksum {
+                xml.word("ChecksumAlgorithm", checksum.algorithm.name()).checksum_kind(Some(checksum));
+            }
+            xml.field("Size", object.size).word("StorageClass", object.storage().class.name());
             if let Some(restore) = object.storage().restore.filter(|_| self.shows_restores) {
                 xml.restore_status(restore);
             }
@@ -230,7 +232,7 @@ pub async fn uploads(call: &Call) -> Result<Response> {
     for listed in &listing.items {
         xml.nest("Upload", |xml| {
             xml.field("Key", page.name(&listed.key)).upload(&listed.item, &owners);
-            xml.field("Initiated", modified_time(listed.item.initiated));
+            xml.modified("Initiated", listed.item.initiated);
         });
     }
     Ok(page.close(xml, &listing))

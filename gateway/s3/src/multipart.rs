@@ -15,7 +15,7 @@ use crate::call::Call;
 use crate::checksums::{self, Claims};
 use crate::error::{Error, Result};
 use crate::list::{Owners, page_size};
-use crate::reply::{Response, SetHeader, Xml, modified_time, quoted, respond};
+use crate::reply::{Response, SetHeader, Xml, quoted, respond};
 use crate::{conditions, documents, encryption, get, lifecycle, put, write};
 
 pub async fn create(call: &Call) -> Result<Response> {
@@ -191,7 +191,7 @@ pub async fn complete(call: &Call, body: &mut RequestBody) -> Result<Response> {
 
     let (mut xml, checksum) = (Xml::new("CompleteMultipartUploadResult"), object.summary.checksum.as_ref());
     xml.field("Location", location(call)).field("Bucket", &bucket.name).field("Key", &call.key);
-    xml.field("ETag", quoted(&object.summary.etag)).checksum(checksum).checksum_kind(checksum);
+    xml.etag(&object.summary.etag).checksum(checksum).checksum_kind(checksum);
     Ok(xml.ok(put::created(call, &object)))
 }
 
@@ -240,8 +240,8 @@ pub async fn list_parts(call: &Call) -> Result<Response> {
     xml.field("MaxParts", limit).field("IsTruncated", is_truncated);
     for part in &parts {
         xml.nest("Part", |xml| {
-            xml.field("PartNumber", part.number).field("LastModified", modified_time(part.modified));
-            xml.field("ETag", quoted(&part.etag)).field("Size", part.size);
+            xml.field("PartNumber", part.number).modified("LastModified", part.modified);
+            xml.etag(&part.etag).field("Size", part.size);
             xml.checksum(upload.plan.algorithm.and_then(|algorithm| part.checksum(algorithm)));
         });
     }

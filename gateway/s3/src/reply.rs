@@ -46,7 +46,7 @@ pub fn iso_time(time: Millis) -> String {
 }
 
 /// Listings show whole seconds, as `Last-Modified` does, so that clients can compare the two.
-pub fn modified_time(time: Millis) -> String {
+fn modified_time(time: Millis) -> String {
     iso_time(time - time % 1000)
 }
 
@@ -81,9 +81,17 @@ pub struct Xml {
 
 struct Escaped<'a>(&'a mut String);
 
+fn is_special(byte: u8) -> bool {
+    (byte == b'&') | (byte == b'<') | (byte == b'>') | (byte < 0x20)
+}
+
 impl Write for Escaped<'_> {
     fn write_str(&mut self, mut text: &str) -> std::fmt::Result {
-        while let Some(at) = text.bytes().position(|byte| matches!(byte, b'&' | b'<' | b'>' | ..0x20)) {
+        // Most text has nothing to escape, and a scan with no early exit takes many bytes at a step.
+        if !text.bytes().fold(false, |found, byte| found | is_special(byte)) {
+            return self.0.write_str(text);
+        }
+        while let Some(at) = text.bytes().position(is_special) {
             self.0.push_str(&text[..at]);
             match text.as_bytes()[at] {
                 b'&' => self.0.push_str("&amp;"),
@@ -107,11 +115,46 @@ impl Xml {
         Self { text: format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<{root}{namespace}>"), root }
     }
 
-    pub fn nest(&mut self, name: &str, content: impl FnOnce(&mut Self)) -> &mut Self {
-        self.text.extend(["<", name, ">"]);
-        content(self);
-        self.text.extend(["</", name, ">"]);
+    pub fn reserve(&mut self, bytes: usize) -> &mut Self {
+        self.text.reserve(bytes);
         self
+    }
+
+    #[inline]
+    pub fn nest(&mut self, name: &str, content: impl FnOnce(&mut Self)) -> &mut Self {
+        self.markup("<").markup(name).markup(">");
+        content(self);
+        self.markup("</").markup(name).markup(">")
+    }
+
+    #[inline]
+    fn markup(&mut self, markup: &str) -> &mut Self {
+        self.text.push_str(markup);
+        self
+    }
+
+    /// As [`Self::field`], without the cost of formatting, for the rows of a listing.
+    #[inline]
+    pub fn text(&mut self, name: &str, text: &str) -> &mut Self {
+        self.nest(name, |xml| Escaped(&mut xml.text).write_str(text).unwrap_or_default())
+    }
+
+    /// For one of the protocol's own words, which need no escaping.
+    #[inline]
+    pub fn word(&mut self, name: &str, word: &'static str) -> &mut Self {
+        self.nest(name, |xml| _ = xml.markup(word))
+    }
+
+    pub fn etag(&mut self, etag: &str) -> &mut Self {
+        self.nest("ETag", |xml| {
+            Escaped(&mut xml.markup("\"").text).write_str(etag).unwrap_or_default();
+            xml.markup("\"");
+        })
+    }
+
+    #[inline]
+    pub fn modified(&mut self, name: &str, time: Millis) -> &mut Self {
+        self.nest(name, |xml| _ = xml.markup(&modified_time(time)))
     }
 
     pub fn field(&mut self, name: &str, value: impl Display) -> &mut Self {
