@@ -79,7 +79,7 @@ def pull(lake, **members):
 
     def ended():
         report = own(lake.server, lake.rest, "GET", f"pulls/{started['id']}").json()
-        return report["status"] != "running" and report
+        return report["finished"] and report
 
     return wait_until(ended, "the pull to end", interval=0.02)
 
@@ -129,7 +129,7 @@ def test_a_mount_follows_no_redirect(lake, redirecting):
 
 @pytest.mark.parametrize("login", [{"token": "token"}, {"credential": "id:secret"}], ids=["catalog", "oauth"])
 def test_a_pull_follows_no_redirect_from_the_catalog(lake, redirecting, login):
-    assert pull(lake, endpoint=redirecting.url, **login)["status"] == "failed"
+    assert pull(lake, endpoint=redirecting.url, **login)["error"]
     assert redirecting.paths
 
 
@@ -138,7 +138,7 @@ def test_a_pull_follows_no_redirect_from_the_store(lake, redirecting):
     own(lake.server, source.rest, "POST", f"tables/{source.full_name()}/rows", {"id": 1}).raise_for_status()
     token = source.rest.headers["Authorization"].removeprefix("Bearer ")
     catalog = {"endpoint": f"{lake.server.url}/iceberg", "warehouse": source.name, "token": token}
-    assert "failed" in str(pull(lake, **catalog, s3_endpoint=redirecting.url))
+    assert pull(lake, **catalog, s3_endpoint=redirecting.url)["tables"][0]["status"] == "failed"
     assert redirecting.paths
 
 

@@ -45,8 +45,8 @@ def commits_to_one_table(trial: Trial) -> str:
 
 
 def large_loads_into_one_table(trial: Trial) -> str:
-    name, body = trial.new_name(), b"a\n" + (b"v" * 1023 + b"\n") * 1025
-    outcome = at_once(4, lambda _: trial.own("POST", f"tables/{name}/rows?format=csv&header=true", body))
+    name, body = trial.new_name(), b'{"a": "%s"}\n' % (b"v" * 1024) * 1025
+    outcome = at_once(4, lambda _: trial.own("POST", f"tables/{name}/rows", body))
     return f"{len(trial.lake.catalog.load_table(name.split('.', 1)[1]).snapshots())} {outcome}"
 
 

@@ -26,7 +26,7 @@ def pull_from(trial: Trial, endpoint: str) -> dict[str, Any]:
 def pull_to_its_end(trial: Trial, endpoint: str, **members: Any) -> str:
     """Gives the path of its report."""
     path = f"pulls/{trial.fetch('POST', 'pulls', pull_from(trial, endpoint) | members)['id']}"
-    wait_until(lambda: trial.fetch("GET", path)["status"] != "running", "the pull", timeout=280, interval=0)
+    wait_until(lambda: trial.fetch("GET", path)["finished"], "the pull", timeout=280, interval=0)
     return path
 
 

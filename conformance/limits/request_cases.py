@@ -128,9 +128,9 @@ def too_many_watches(trial: Trial) -> str:
     return answers[1000]
 
 
-def load_with(trial: Trial, headers: dict[str, str]) -> str:
+def load_with(trial: Trial, headers: dict[str, str], body: bytes = b"") -> str:
     target = f"/_nunatak/v1/tables/{trial.new_name()}/rows"
-    return trial.send(trial.raw.unsigned("POST", target, trial.lake.rest.headers | headers))
+    return trial.send(trial.raw.unsigned("POST", target, trial.lake.rest.headers | headers, body))
 
 
 def load_with_no_stated_hash(trial: Trial) -> str:
@@ -475,7 +475,7 @@ LOADS_AND_PLUGINS = [
     Case(
         "Input of a load, as sent",
         "400.*256 GiB",
-        lambda t: load_with(t, {"content-length": str((256 << 30) + 1)}),
+        lambda t: load_with(t, {"content-length": str((256 << 30) + 1)}, bytes(64 * MIB)),
     ),
     Case("Idempotency key of a load", "400.*255", lambda t: load_with(t, {"idempotency-key": "a" * 256})),
     Case(
