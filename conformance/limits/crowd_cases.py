@@ -149,7 +149,7 @@ def pull_many_files(trial: Trial) -> str:
 def many_buckets(trial: Trial) -> str:
     names = [f"/many-{number}" for number in range(1100)]
     answers = [trial.raw.call(method, name).status for method in ("PUT", "HEAD") for name in names]
-    return str(set(answers))
+    return " ".join(map(str, set(answers)))
 
 
 Long = partial(Case, is_long=True)
@@ -200,5 +200,5 @@ CASES = [
     Long("Runs in a table's history of jobs", "100$", job_history, 200),
     Long("Snapshots expired in one commit", "1$", expire_many_snapshots, 400),
     Case("Pulled files in flight", "40$", pull_many_files, 128),
-    Long("Parsed records", "{200}$", many_buckets),
+    Long("Parsed records", "200$", many_buckets),
 ]

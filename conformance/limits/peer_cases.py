@@ -144,7 +144,10 @@ CASES = [
     Case("Running pulls; remembered reports", "404", oldest_of_33_reports),
     Case(SENT, "400.*too many values", heavy_outline, 128),
     Case(
-        SENT, "400.*268435456", lambda t: to_new_replica(t, "PUT", "state", bytes(256 * MIB + 1)), 800, True
+        SENT,
+        "400.*268435456",
+        lambda t: to_new_replica(t, "PUT", "state", bytes(256 * MIB + 1)),
+        is_long=True,
     ),
     Case(ASKED, "400.*32768", lambda t: t.own("POST", "replicas", opening(t) | {"name": "a" * 32_768})),
     Case(ASKED, "400.*1000 files", lambda t: to_new_replica(t, "POST", "held", ["a"] * 1001)),
