@@ -19,7 +19,7 @@ def s3(server):
     return server.client("s3")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     """Playwright keeps an event loop running in this thread, which must not outlast these tests."""
     with chromium() as running:

@@ -63,6 +63,21 @@ def test_files_go_up_whole_or_in_parts_and_come_back_by_download_and_link(
         press(page, "Done")
 
 
+@pytest.mark.long
+def test_a_dropped_folder_goes_up_with_its_paths(page, visit, s3, bucket, tmp_path):
+    paths = ["trip/a.txt", "trip/day 2/b.txt", "z.txt"]
+    (tmp_path / "trip/day 2").mkdir(parents=True)
+    for path in paths:
+        (tmp_path / path).write_text(path)
+    visit(f"buckets/{bucket}?prefix=in/")
+    box, mouse = page.get_by_text("Nothing here yet").bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(tmp_path / "trip"), str(tmp_path / "z.txt")], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        mouse.send("Input.dispatchDragEvent", {"type": step, "x": box["x"], "y": box["y"], "data": data})
+    expect(page.locator("tbody a")).to_have_text(["trip/", "z.txt"])
+    assert [content(s3, bucket, f"in/{path}").decode() for path in paths] == paths
+
+
 def test_awkward_names_stay_text_and_address_their_own_object(page, visit, s3, bucket):
     for key in [MARKUP, "a b+c%20#?.txt", "victim", "up/../victim"]:
         s3.put_object(Bucket=bucket, Key=key, Body=f"in {key}")

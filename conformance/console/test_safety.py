@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from console.steps import follow, press, row
+from console.steps import confirm, follow, press, row
 from harness.waiting import wait_until
 from replication.bucket_pair import Pair, remote
 from safekeeping.damage import files_in, flip
@@ -15,11 +15,15 @@ def test_a_check_names_what_is_damaged_and_replication_shows_its_state(page, vis
     expect(page.get_by_text("Not checked yet")).to_be_visible()
     expect(row(page, pair.source)).to_contain_text(f"far: {pair.target}")
     press(page, "Check now")
+    confirm(page, "Check")
     expect(page.get_by_text("No damage was found")).to_be_visible()
 
     [body] = files_in(source.data_dir / "bodies")
     flip(body)
     press(page, "Check now")
+    confirm(page, "Check")
     expect(row(page, "report.bin")).to_contain_text("Damaged")
+    follow(page, "Overview")
+    follow(page, "See them")
     follow(page, f"{pair.source}/report.bin")
     expect(page.get_by_role("heading", level=1)).to_have_text("report.bin")

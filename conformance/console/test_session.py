@@ -125,13 +125,22 @@ def test_a_new_users_keys_are_shown_once_and_work_until_removed(page, visit, ser
         reader.list_buckets()
 
 
-def test_a_plugin_is_tried_on_its_page(page, visit):
+def test_a_plugin_is_tried_on_its_page_which_leads_to_its_keyed_table(page, visit, server, lake, tmp_path):
+    (points := tmp_path / "points.csv").write_text("lat,lon\n57.64911,10.40744\n")
+    server.cli("ingest", points, lake.full_name())
+    server.cli("table", "partition-by", lake.full_name(), "cell = geohash(lat, lon, 4)")
+    lake.maintain()
     visit("plugins")
     page.get_by_role("link", name=re.compile(r"^geohash")).click()
     for place, value in enumerate(["57.64911", "10.40744", "5"]):
         page.get_by_role("textbox").nth(place).fill(value)
     press(page, "Run")
     expect(page.get_by_label("Result")).to_have_text("u4pru")
+
+    follow(page, lake.full_name())
+    follow(page, f"{lake.full_name()}__keyed")
+    expect(page.get_by_role("cell")).to_have_text(["57.64911", "10.40744", "u4pr"])
+    expect(page.get_by_role("button", name="Run maintenance")).to_have_count(0)
 
 
 @pytest.mark.long

@@ -50,10 +50,11 @@ def test_pyiceberg(lake):
 
 def test_duckdb(lake):
     # A user's DuckDB downloads these on first use. Here it must reach nothing but the server.
-    setup = f"SET autoinstall_known_extensions = false; SET s3_endpoint = '127.0.0.1:{lake.server.port}';\n"
+    setup = "SET autoinstall_known_extensions = false;\n"
     for name in ("httpfs", "avro", "iceberg"):
         folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{version('duckdb')}"
         setup += f"LOAD '{folder}/{name}.duckdb_extension';\n"
+    setup += f"SET s3_endpoint = '127.0.0.1:{lake.server.port}';\n"
     script = setup + snippet(lake, "duckdb") + "SELECT sum(id) FROM lake.sales.events;"
     printed = run(lake, program("duckdb"), "-bail", "-csv", "-noheader", text=script).splitlines()
     assert printed[0].startswith("lake,sales,events") and printed[-1] == "42"

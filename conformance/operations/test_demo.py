@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from harness.catalog import pyiceberg_catalog
 
 BUCKET = "nunatak-demo"
@@ -9,7 +11,7 @@ def rows_of(server, table, bucket=BUCKET, **scan):
     return pyiceberg_catalog(server, bucket).load_table(table).scan(**scan).to_arrow()
 
 
-def test_the_demo_shows_compaction_a_plugin_and_tiers_twice_and_can_be_removed(server, s3):
+def test_the_demo_shows_compaction_a_plugin_and_tiers_and_can_be_removed(server, s3):
     report = server.cli_json("demo")
     compaction, plugin = report["compaction"], report["plugin"]
     assert (compaction["before"]["files"], compaction["after"]["files"]) == (40, 1)
@@ -20,7 +22,14 @@ def test_the_demo_shows_compaction_a_plugin_and_tiers_twice_and_can_be_removed(s
     assert all(abs(lat - 59.91) < 0.21 for lat in in_oslo["lat"].to_pylist())
     assert report["tiers"].keys() == {"hot", "infrequent", "archive_instant", "archive", "deep_archive"}
     assert server.cli_json("tiers")["cost"]["saving"] > 0
+    assert server.cli_json("demo", "--remove")["removed"] is True
+    assert BUCKET not in [bucket["Name"] for bucket in s3.list_buckets()["Buckets"]]
 
+
+@pytest.mark.long
+def test_a_second_run_gives_the_same_lake_and_its_suggestions_work(server, s3):
+    plugin = server.cli_json("demo")["plugin"]
+    orders = rows_of(server, "shop.orders").sort_by("id")
     story = server.cli("demo").stdout
     assert rows_of(server, "shop.orders").sort_by("id") == orders
     assert len(rows_of(server, "geo.deliveries__keyed")) == plugin["records"]

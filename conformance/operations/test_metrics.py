@@ -205,6 +205,7 @@ def test_a_table_bucket_has_series_while_it_has_a_metrics_configuration(server, 
     scrape_until(server, lambda scrape: not scrape.find(name, **mine), "the series to go")
 
 
+@pytest.mark.long
 def test_only_a_hundred_table_buckets_can_have_metrics(new_server):
     server = new_server()
     api = server.client("s3tables")

@@ -1,6 +1,8 @@
 """The OpenAPI document against the real routes, in both directions."""
 
 import re
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 import requests
@@ -17,11 +19,20 @@ def api(server):
 
 
 @pytest.fixture(scope="module")
-def answering(api):
+def answering(api, server):
     """The candidates that the server knows, with their statuses."""
     probes = [(method, path) for path in candidates() for method in METHODS]
     probes += [("GET", path) for path in whole_paths() if not path.startswith("/_nunatak/ui")]
-    statuses = {probe: api.send(*probe).status_code for probe in sorted(probes)}
+    # There are thousands, and this client is several times as fast as requests.
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
+
+        def status_of(method, path):
+            connection.request(method, path, headers={"Authorization": api.session.headers["Authorization"]})
+            with connection.getresponse() as response:
+                response.read()
+                return response.status
+
+        statuses = {probe: status_of(*probe) for probe in sorted(probes)}
     return {probe: status for probe, status in statuses.items() if status != 501}
 
 

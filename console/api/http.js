@@ -22,12 +22,16 @@ export const children = (element, name) => [...element.children].filter((child) 
 export const xmlText = (element, name) => element?.getElementsByTagName(name)[0]?.textContent;
 
 function refusal(reply) {
-  let [code, message] = [xmlText(reply.responseXML, "Code"), xmlText(reply.responseXML, "Message")];
+  // The answer to a HEAD is empty, and the browser's report of that parse error would break the page's policy.
+  const xml = reply.responseText ? reply.responseXML : null;
+  let [code, message] = [xmlText(xml, "Code"), xmlText(xml, "Message")];
   if (reply.getResponseHeader("content-type") === "application/json" && reply.responseText) {
     const body = JSON.parse(reply.responseText);
     [code, message] = [body.error?.type, body.error?.message ?? body.message];
   }
-  return new ApiError(reply.status, code, message ?? `the server answered ${reply.status} ${reply.statusText}`);
+  message ??= `the server answered ${reply.status} ${reply.statusText}`;
+  const id = reply.getResponseHeader("x-amz-request-id") ?? reply.getResponseHeader("x-amzn-requestid");
+  return new ApiError(reply.status, code, reply.status >= 500 && id ? `${message} (request ${id} in the log)` : message);
 }
 
 function exchange(request, keys) {

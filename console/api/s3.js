@@ -6,6 +6,7 @@ import { escape, presignedUrl } from "./signing.js";
 
 const PAGE_KEYS = 100;
 const OWN_LINK_SECONDS = 300;
+const ARCHIVES = ["GLACIER", "DEEP_ARCHIVE"];
 const WITH_RESTORES = { "x-amz-optional-object-attributes": "RestoreStatus" };
 
 function pathOf({ bucket, key }) {
@@ -29,15 +30,18 @@ export async function listBuckets() {
 }
 
 function entry(element) {
+  const [storageClass, restoring] = [xmlText(element, "StorageClass"), xmlText(element, "IsRestoreInProgress")];
+  const isDeleteMarker = element.localName === "DeleteMarker";
   return {
     key: decoded(xmlText(element, "Key")),
     version: xmlText(element, "VersionId"),
     isLatest: xmlText(element, "IsLatest") === "true",
-    isDeleteMarker: element.localName === "DeleteMarker",
+    isDeleteMarker,
+    isReadable: !isDeleteMarker && (restoring === "false" || !ARCHIVES.includes(storageClass)),
     size: Number(xmlText(element, "Size") ?? 0),
     modified: xmlText(element, "LastModified"),
-    storageClass: xmlText(element, "StorageClass"),
-    restoring: xmlText(element, "IsRestoreInProgress"),
+    storageClass,
+    restoring,
   };
 }
 
@@ -72,7 +76,7 @@ export async function describe(object) {
   const [tier, restore] = [headers["x-nunatak-tier"] ?? "hot", headers["x-amz-restore"] ?? ""];
   const storageClass = headers["x-amz-storage-class"] ?? "STANDARD";
   const restoredUntil = restore.match(/expiry-date="([^"]+)"/)?.[1];
-  const needsRestore = ["GLACIER", "DEEP_ARCHIVE"].includes(storageClass) || "x-amz-archive-status" in headers;
+  const needsRestore = ARCHIVES.includes(storageClass) || "x-amz-archive-status" in headers;
   return {
     headers,
     tier,

@@ -80,13 +80,13 @@ export async function tableImports(table) {
   if (!status.watches.length && !status.sources.length) {
     return card({}, empty("Nothing was imported into this table", "An import registers existing files where they are.", start));
   }
-  const watchRow = (watch) => [source(watch.source, "folder"), watchBadge(watch), watch.error];
+  const watchRow = (watch) => [source(watch.source, "folder"), watchBadge(watch), watch.error && h("span.prose", capitalised(watch.error))];
   const letterRow = ({ path, kind, reason }) => [source(path), badge(word(kind), "bad"), h("span.prose", capitalised(reason))];
   const sourceRow = ({ path, state }) => [source(path), badge(word(state), STATES[state])];
   const hasLetters = rejected.sources.length > 0;
   return [
     status.watches.length > 0 &&
-      card({ title: "Watches", actions: button("Stop watching", () => askToUnwatch(table)) }, grid(["Folder", "State", "!Error"], status.watches.map(watchRow))),
+      card({ title: "Watches", actions: button("Stop watching", () => askToUnwatch(table)) }, grid(["Folder", "State", "Notes"], status.watches.map(watchRow))),
     card(
       { title: "Dead letters", about: "Files that did not go in, and why.", actions: hasLetters && button("Retry", () => askToRetry(table), { symbol: "history" }) },
       hasLetters ? paged(paths[1], rejected, ["File", "Kind", "Reason"], letterRow) : quiet("No file was rejected."),

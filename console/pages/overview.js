@@ -4,7 +4,7 @@ import { session } from "../api/session.js";
 import { h } from "../ui/dom.js";
 import { bytes, count, dollars, number, sum } from "../ui/format.js";
 import { folderHref } from "../ui/routes.js";
-import { button, card, empty, failure, grid, header, loading, named, quiet, stat, stats } from "../ui/widgets.js";
+import { banner, button, card, empty, failure, grid, header, loading, named, quiet, stat, stats } from "../ui/widgets.js";
 import { askForBucket } from "./bucket/list.js";
 import { tablesGrid } from "./table/list.js";
 import { bucketsByTier, savingNote, tierShares } from "./tiers.js";
@@ -62,4 +62,12 @@ async function summary() {
   ];
 }
 
-export const overviewPage = () => [header({ title: "Overview", about: location.host }), loading(summary)];
+function damageNotice() {
+  const region = h("div.region");
+  const show = ({ last }) =>
+    last?.damaged && region.append(banner("bad", "alert", "Damage was found", `The last check has ${count(last.damaged, "finding")}.`, seeAll("See them", "#/safety")));
+  if (session()?.is_administrator) get(["check"]).then(show, () => {});
+  return region;
+}
+
+export const overviewPage = () => [header({ title: "Overview", about: location.host }), damageNotice(), loading(summary)];

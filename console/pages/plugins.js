@@ -5,6 +5,8 @@ import { ago, bytes } from "../ui/format.js";
 import { go, href, tableHref } from "../ui/routes.js";
 import { badge, button, card, copyable, facts, grid, header, loading, named, padded, quiet, toast } from "../ui/widgets.js";
 
+// The arrow stays whole, and with the result's type.
+const signatureCode = (signature) => h("code", signature.replace(" -> ", " →\u00a0"));
 const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 function askForModule() {
@@ -24,7 +26,7 @@ function askForModule() {
 function askToRemove({ name, sha256 }) {
   ask({
     title: `Remove ${name}?`,
-    about: "A module that a table pins, or that is built in, stays.",
+    about: "A module that a table pins cannot be removed.",
     verb: "Remove",
     isDangerous: true,
     async submit() {
@@ -41,7 +43,7 @@ function tile({ name, sha256, signature, description, size, bundled, newest, add
     { href: href(["plugins", sha256]) },
     h("div.tile-head", h("h2", named("plugin", name)), !newest && badge("Older"), bundled && badge("Built in", "info")),
     h("p", description),
-    h("code", signature),
+    signatureCode(signature),
     h("small", `${bytes(size)} · ${sha256.slice(0, 12)}`, added && [" · added ", ago(added)]),
   );
 }
@@ -64,17 +66,18 @@ function trial({ sha256, parameters, vectors }) {
 }
 
 async function details(sha256) {
-  const plugin = await get(["plugins", sha256]);
+  const [plugin, all] = await Promise.all([get(["plugins", sha256]), get(["plugins"])]);
   const { name, description, signature, size, vectors, pinned_by: tables } = plugin;
   const example = (vector) => [h("code", `${name}(${vector.arguments.map((value) => JSON.stringify(value)).join(", ")})`), h("code", shown(vector.result))];
-  const remove = button("Remove", () => askToRemove(plugin), { symbol: "trash" });
+  const isBuiltIn = all.some((listed) => listed.sha256 === plugin.sha256 && listed.bundled);
+  const remove = isBuiltIn ? badge("Built in", "info") : button("Remove", () => askToRemove(plugin), { symbol: "trash" });
   return [
     header({ title: name, about: description, trail: [["Plugins", "#/plugins"]], actions: remove }),
     h(
       "div.columns.with-aside",
       h(
         "div.region",
-        card({ title: "Try it", about: h("code", signature) }, trial(plugin)),
+        card({ title: "Try it", about: signatureCode(signature) }, trial(plugin)),
         card({ title: "Test vectors" }, grid(["Call", "Result"], vectors.map(example))),
       ),
       card(

@@ -1,6 +1,7 @@
 // Whether the stored bytes are sound, how far their copies are behind, and which nodes serve them.
 
 import { call, get } from "../api/lake.js";
+import { ask } from "../ui/dialogs.js";
 import { h } from "../ui/dom.js";
 import { ago, bytes, capitalised, count, number } from "../ui/format.js";
 import { folderHref, objectHref, refresh, tableHref } from "../ui/routes.js";
@@ -96,7 +97,9 @@ async function nodes() {
 
 export function safetyPage() {
   const passes = checks();
-  const actions = button("Check now", () => call("POST", ["check"]).then(passes.reload), { kind: "primary", symbol: "play" });
+  const about = "The server reads every stored byte at full speed. That includes the cold tiers, for which a cloud may charge.";
+  const submit = () => call("POST", ["check"]).then(passes.reload);
+  const actions = button("Check now", () => ask({ title: "Check everything?", about, verb: "Check", submit }), { kind: "primary", symbol: "play" });
   return [
     header({ title: "Safety", about: "Whether every stored byte is sound, and has reached its copies.", actions }),
     passes,

@@ -70,7 +70,9 @@ async function content() {
       stat("Stored", bytes(whole), count(sum(tiers, (tier) => tier.objects), "object")),
       stat("On the hot tier", bytes(hot), capacity ? `of ${bytes(capacity)} allowed` : `${count(report.pending_moves, "move")} pending`),
       stat("Cost a month", dollars(cost.total), "at the configured prices"),
-      stat("Saved a month", dollars(cost.saving), savingNote(cost)),
+      cost.saving < 0
+        ? stat("Extra a month", dollars(-cost.saving), savingNote(cost))
+        : stat("Saved a month", dollars(cost.saving), savingNote(cost)),
     ),
     h(
       "div.columns",

@@ -64,11 +64,9 @@ function enqueue(row, object, file, replaces) {
   });
 }
 
+/** `files` are pairs of a path below `prefix` and a file. */
 export function startUploads(bucket, prefix, files) {
-  for (const file of files) {
-    const key = prefix + (file.webkitRelativePath || file.name);
-    enqueue(list.appendChild(h("li")), { bucket, key }, file, false);
-  }
+  for (const [path, file] of files) enqueue(list.appendChild(h("li")), { bucket, key: prefix + path }, file, false);
   advance();
 }
 

@@ -6,7 +6,7 @@ import { h } from "../../ui/dom.js";
 import { ago, bytes, count } from "../../ui/format.js";
 import { folderHref, go, objectHref, refresh } from "../../ui/routes.js";
 import { startUploads } from "../../ui/uploads.js";
-import { badge, button, card, classLabel, copyable, empty, grid, header, loading, named, quiet, searchBox } from "../../ui/widgets.js";
+import { badge, button, card, classLabel, copyable, empty, grid, header, loading, named, quiet, searchBox, sentence, toast } from "../../ui/widgets.js";
 import { askToDelete, askToShare, split, trailTo } from "./actions.js";
 import { symbolOf } from "./preview.js";
 
@@ -37,9 +37,8 @@ async function askForVersioning(bucket) {
 }
 
 function objectRow(bucket, prefix, entry) {
-  const { key, version, isLatest, isDeleteMarker, size, modified, storageClass, restoring } = entry;
+  const { key, version, isLatest, isDeleteMarker, isReadable, size, modified, storageClass, restoring } = entry;
   const [object, name] = [{ bucket, key, version }, key.slice(prefix.length) || "(this folder's marker)"];
-  const isReadable = !isDeleteMarker && (restoring === "false" || !["GLACIER", "DEEP_ARCHIVE"].includes(storageClass));
   const tool = (verb, symbol, action) => button(`${verb} ${name}`, () => action(object), { symbol, bare: true });
   return [
     h(
@@ -55,6 +54,15 @@ function objectRow(bucket, prefix, entry) {
   ];
 }
 
+/** The files in a dropped file or folder, each with its path from there. */
+async function filesIn(entry) {
+  if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((...settle) => entry.file(...settle))]];
+  const [reader, files] = [entry.createReader(), []];
+  const next = () => new Promise((...settle) => reader.readEntries(...settle));
+  for (let batch = await next(); batch.length; batch = await next()) files.push(await Promise.all(batch.map(filesIn)));
+  return files.flat(2);
+}
+
 function withDrops(target, onFiles) {
   const hasFiles = (event) => event.dataTransfer.types.includes("Files");
   target.addEventListener("dragover", (event) => {
@@ -67,7 +75,13 @@ function withDrops(target, onFiles) {
     if (!hasFiles(event)) return;
     event.preventDefault();
     target.classList.remove("dropping");
-    onFiles(event.dataTransfer.files);
+    const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
+    // An image that is dragged from a page has no entry.
+    const read = (item, entry) => (entry ? filesIn(entry) : [[item.getAsFile().name, item.getAsFile()]]);
+    Promise.all(items.map((item) => read(item, item.webkitGetAsEntry()))).then(
+      (found) => onFiles(found.flat()),
+      (error) => toast(sentence(error), "bad"),
+    );
   });
   return target;
 }
@@ -91,7 +105,7 @@ export function folderPage(bucket, { prefix = "", search = "", versions }) {
       ...objects.map((entry) => objectRow(bucket, prefix, entry)),
     ];
     if (!rows.length && !next && starts.length === 1) {
-      return search ? quiet(`No name here starts with “${search}”.`) : empty("Nothing here yet", "Drop files here, or choose them with Upload.");
+      return search ? quiet(`No name here starts with “${search}”.`) : empty("Nothing here yet", "Drop files or folders here, or choose files with Upload.");
     }
     const pager = (next || starts.length > 1) && h(
       "div.actions",
@@ -110,9 +124,9 @@ export function folderPage(bucket, { prefix = "", search = "", versions }) {
     clearTimeout(typing);
     typing = setTimeout(listing.reload, TYPING_PAUSE_MS);
   };
-  const send = (files) => startUploads(bucket, prefix, [...files]);
+  const send = (files) => startUploads(bucket, prefix, files);
   const onchange = () => {
-    send(picker.files);
+    send([...picker.files].map((file) => [file.name, file]));
     picker.value = "";
   };
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange });

@@ -68,7 +68,7 @@ async function versions({ bucket, key, version: shown }) {
   const { objects, next } = await listPage(bucket, key, { withVersions: true });
   const own = objects.filter((entry) => entry.key === key);
   if (own.every(({ version }) => version === "null")) return quiet("The bucket has kept no other version of this object.");
-  const row = ({ version, isLatest, isDeleteMarker, size, modified }) => {
+  const row = ({ version, isLatest, isDeleteMarker, isReadable, size, modified }) => {
     const object = { bucket, key, version };
     const tool = (label, symbol, action) => button(label, () => action(object), { symbol, bare: true });
     const remove = () => askToDelete(object, own.length > 1 ? objectHref({ bucket, key }) : folderHref(bucket, split(key)[0]));
@@ -83,7 +83,7 @@ async function versions({ bucket, key, version: shown }) {
       h("span.muted", ago(modified)),
       !isDeleteMarker && bytes(size),
       [
-        !isDeleteMarker && [!isLatest && tool("Make this version current", "history", makeCurrent), tool("Download this version", "download", download)],
+        isReadable && [!isLatest && tool("Make this version current", "history", makeCurrent), tool("Download this version", "download", download)],
         tool("Delete this version", "trash", remove),
       ],
     ];

@@ -11,6 +11,8 @@ import { healthBanner, maintenanceTab, runButton } from "./maintenance.js";
 import { schemaTab } from "./schema.js";
 import { fileCountCard, latestSnapshots, snapshotsTab } from "./snapshots.js";
 
+const COMPANION_TABS = ["rows", "schema", "files"];
+
 function keyingFacts(keying) {
   if (!keying) return [];
   const { partition_by: key, unkeyed_files: unkeyed, companion } = keying;
@@ -40,11 +42,11 @@ async function overviewTab(name) {
       card(
         { title: "Details" },
         facts([
+          ...keyingFacts(table.keying),
           ["Format", `Iceberg v${table.format_version}`],
           ["Location", h("a", { href: pathHref(table.location.replace(/\/*$/, "/")) }, h("code", table.location))],
           ["Current snapshot", table.current_snapshot_id && copyable(String(table.current_snapshot_id), "Copy the snapshot's id")],
           ["Metadata", h("a", { href: pathHref(table.metadata_location) }, "Open the current file")],
-          ...keyingFacts(table.keying),
         ]),
       ),
     ),
@@ -76,10 +78,14 @@ const TABS = [
 ];
 
 export function tablePage(name, tab = "", query) {
-  const [shown, , draw] = TABS.find(([path]) => path === tab) ?? TABS[0];
+  // A companion is read-only, and has no history or jobs of its own.
+  const source = name.match(/^(.+)__keyed$/s)?.[1];
+  const offered = TABS.filter(([path]) => !source || COMPANION_TABS.includes(path));
+  const [shown, , draw] = offered.find(([path]) => path === tab) ?? offered[0];
+  const about = source && ["The read-only companion of ", h("a", { href: tableHref(source) }, source), ", with its key as a column."];
   return [
-    header({ title: name, trail: [["Tables", "#/tables"]], actions: runButton(name) }),
-    tabs("Views of the table", TABS.map(([path, label]) => [label, tableHref(name, path), path === shown])),
+    header({ title: name, about, trail: [["Tables", "#/tables"]], actions: !source && runButton(name) }),
+    tabs("Views of the table", offered.map(([path, label]) => [label, tableHref(name, path), path === shown])),
     loading(() => draw(name, query)),
   ];
 }

@@ -130,13 +130,15 @@ export function fileCountCard(history) {
 export async function snapshotsTab(name) {
   const [history, { refs }] = await Promise.all([get(["tables", name, "history"]), get(["tables", name, "definition"])]);
   if (!history.length) return card({}, empty("No snapshots yet", "Each commit will appear here, and can be tagged or rolled back to."));
+  const times = new Map(history.map((snapshot) => [snapshot.snapshot_id, snapshot.time]));
   const refRow = ([ref, { type, "snapshot-id": id }]) => [
     h("a", { href: tableHref(name, "rows", { snapshot: id }) }, refBadge(ref, type)),
+    times.has(id) && h("span.muted", ago(times.get(id))),
     type === "tag" && button(`Remove the tag ${ref}`, () => askToUntag(name, ref), { symbol: "trash", bare: true }),
   ];
   return h(
     "div.columns.with-aside",
     card({ title: "Timeline", about: `${count(history.length, "snapshot")}, newest first.` }, gradually(laidOut(history), (shown) => timeline(name, shown, refs), 50)),
-    card({ title: "Branches and tags" }, gradually(Object.entries(refs), (shown) => grid(["Name", "!Actions"], shown.map(refRow)))),
+    card({ title: "Branches and tags" }, gradually(Object.entries(refs), (shown) => grid(["Name", "As of", "!Actions"], shown.map(refRow)))),
   );
 }
