@@ -115,3 +115,8 @@ def test_the_commands_are_those_of_the_binary():
     usages = [usage for cells in rows(REFERENCE, "`nunatak ...`") for usage in quoted(cells[0])]
     documented = {re.match(r"[a-z-]+( [a-z][a-z-]+(?!\S))?", usage)[0] for usage in usages}
     assert documented | {"serve"} == set(commands())
+
+
+def test_what_a_data_folder_holds_is_documented(server):
+    documented = {name.rstrip("/") for cells in rows(REFERENCE, "Entry") for name in quoted(cells[0])}
+    assert {"meta", "catalog"} <= {entry.name for entry in server.data_dir.iterdir()} <= documented

@@ -13,6 +13,8 @@ from harness.table_contents import append_each
 from harness.tools import REPOSITORY
 from harness.warehouse import Warehouse
 from operations.scrape import Scrape, scrape_until
+from replication.bucket_pair import Pair, remote
+from safekeeping.damage import files_in, flip
 from wire.client import RawClient
 from wire.policies import allow
 
@@ -184,6 +186,25 @@ def test_tiers_show_what_has_moved(server, s3, bucket):
     assert scrape.total("nunatak_tier_available") == 5
 
 
+def test_damage_and_a_destination_that_is_behind_show(server, s3, new_server):
+    source = new_server(config=remote("far", server.port, server.access_key, server.secret_key))
+    pair = Pair.between(source, s3, "far").configure()
+    s3.delete_bucket(Bucket=pair.target)
+    pair.put("report.bin", bytes(200_000))
+    [body] = files_in(source.data_dir / "bodies")
+    flip(body)
+    source.cli("check", check=False)
+
+    def shows_both(scrape):
+        names = ("nunatak_replication_failing", "nunatak_replication_lag_seconds")
+        is_behind = any(scrape.total(name, kind="bucket") for name in names)
+        return is_behind and scrape.total("nunatak_check_findings", kind="damaged") == 1
+
+    scrape = scrape_until(source, shows_both, "the damage and the lag")
+    assert scrape.total("nunatak_check_end_time_seconds") >= scrape.total("process_start_time_seconds")
+    assert scrape.total("nunatak_replication_failing", kind="table") == 0
+
+
 def test_a_table_bucket_has_series_while_it_has_a_metrics_configuration(server, lake, rest):
     name, mine = "nunatak_table_bucket_requests_total", {"table_bucket": lake.name}
     append_each(lake.create_table(), [1])
@@ -220,7 +241,12 @@ def test_only_a_hundred_table_buckets_can_have_metrics(new_server):
 @pytest.fixture
 def everything(server, lake):
     lake.s3tables.put_table_bucket_metrics_configuration(tableBucketARN=lake.arn)
-    needed = ["nunatak_table_bucket_bytes", "nunatak_tier_bytes", "nunatak_tier_moves_total"]
+    needed = [
+        "nunatak_table_bucket_bytes",
+        "nunatak_tier_bytes",
+        "nunatak_tier_moves_total",
+        "nunatak_check_findings",
+    ]
     return scrape_until(server, lambda scrape: all(map(scrape.find, needed)), "every metric")
 
 

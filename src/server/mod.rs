@@ -141,10 +141,15 @@ async fn assemble(
         has_public_metrics: settings.has_public_metrics,
         audit: settings.audit,
     };
-    let monitor = Monitor::start(catalog.clone(), tiers.tiers.clone(), watched)?;
     let maintenance = Arc::new(Maintenance::new(catalog.clone(), settings.maintenance, plugins.clone()));
     let replication =
-        Replication::new(catalog.clone(), settings.remotes.clone(), settings.tables.region.clone());
+        Arc::new(Replication::new(catalog.clone(), settings.remotes.clone(), settings.tables.region.clone()));
+    let sources = monitor::Sources {
+        store: store.clone(),
+        checker: safekeeping.checker.clone(),
+        replication: replication.clone(),
+    };
+    let monitor = Monitor::start(catalog.clone(), tiers.tiers.clone(), sources, watched)?;
     let tables = Arc::new(TablesFront {
         ingest: Arc::new(Ingest::new(catalog.clone(), maintenance.clone())),
         catalog: catalog.clone(),

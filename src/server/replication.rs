@@ -39,7 +39,7 @@ async fn routes(store: &Store) -> Result<Vec<Route>> {
     Ok(routes)
 }
 
-async fn status(store: &Store) -> Result<Vec<Value>> {
+pub async fn status(store: &Store) -> Result<Vec<Value>> {
     let mut described = Vec::new();
     for route in routes(store).await? {
         let report = store.replication_report(&route).await?;

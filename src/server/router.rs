@@ -36,7 +36,7 @@ pub struct Router {
     pub tiers: TierRoutes,
     pub pulls: Pulls,
     pub plugins: Arc<Plugins>,
-    pub replication: Replication,
+    pub replication: Arc<Replication>,
     pub cluster: Option<Cluster>,
     pub safekeeping: Safekeeping,
     pub monitor: Monitor,

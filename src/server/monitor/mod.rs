@@ -8,6 +8,7 @@ mod operations;
 mod page;
 mod process;
 mod requests;
+mod safety;
 mod table_buckets;
 mod visit;
 
@@ -32,6 +33,8 @@ use operations::Operations;
 use page::Page;
 use process::Process;
 use requests::Requests;
+use safety::Safety;
+pub use safety::Sources;
 
 const METRICS_PATH: &str = "/_nunatak/metrics";
 const OPENAPI_PATH: &str = "/_nunatak/v1/openapi.json";
@@ -47,6 +50,7 @@ pub struct Monitor {
     operations: Operations,
     requests: Requests,
     lake: Lake,
+    safety: Safety,
     process: Process,
     audit: Option<Audit>,
     has_public_metrics: bool,
@@ -72,12 +76,18 @@ async fn authorize_scrape(front: &TablesFront, request: Request) -> Result<()> {
 }
 
 impl Monitor {
-    pub fn start(catalog: Arc<Catalog>, tiers: Arc<Tiers>, settings: Settings) -> anyhow::Result<Self> {
+    pub fn start(
+        catalog: Arc<Catalog>,
+        tiers: Arc<Tiers>,
+        sources: Sources,
+        settings: Settings,
+    ) -> anyhow::Result<Self> {
         let (operations, env) = (Operations::new(OPENAPI)?, catalog.env().clone());
         Ok(Self {
             requests: Requests::new(&operations),
             operations,
             lake: Lake::new(catalog, tiers),
+            safety: Safety::new(sources),
             process: Process { started: env.now(), data: settings.data },
             audit: settings.audit.map(|audit| Audit::start(audit, env)).transpose()?,
             has_public_metrics: settings.has_public_metrics,
@@ -108,6 +118,7 @@ impl Monitor {
         }
         let mut page = Page::default();
         self.lake.report(&mut page).await;
+        self.safety.report(&mut page).await;
         self.requests.report(&self.operations, &mut page);
         self.process.report(&mut page);
         if let Some(audit) = &self.audit {
