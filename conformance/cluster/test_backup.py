@@ -3,6 +3,7 @@
 import shutil
 
 import pyarrow as pa
+import pytest
 
 from cluster.nodes import Cluster
 from harness.catalog import pyiceberg_catalog
@@ -14,6 +15,7 @@ from wire.objects import noise, read
 BODIES = {"hot": noise(1000), "cold": noise(200_000)}
 
 
+@pytest.mark.long
 def test_a_dump_and_a_later_copy_of_the_prefix_are_a_backup(new_cluster, postgres, object_store, tmp_path):
     original = new_cluster(nodes=1, config='[storage]\ngrace = "1h"\n')
     lake = Warehouse(original.front)

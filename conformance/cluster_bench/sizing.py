@@ -45,7 +45,7 @@ def _needs(rate: float, *each: Cost) -> str:
 def _calculated(costs: Costs) -> str:
     appends = LAKE_TABLES / (MINUTES_BETWEEN_APPENDS * 60)
     get_ceiling, put_ceiling = (
-        number(round(PRIMARY_CORES / cost.database_cpu, -3)) for cost in (costs.get, costs.put)
+        number(round(PRIMARY_CORES / cost.database_cpu, -4)) for cost in (costs.get, costs.put)
     )
     rows = [
         ["1 billion objects", f"{number(LAKE_OBJECTS * costs.object_bytes / 1e9)} GB of database"],

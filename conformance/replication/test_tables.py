@@ -140,7 +140,7 @@ def test_both_sides_check_rights(link, source, origin, tmp_path):
     assert link.start(source).ids() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [pytest.param(2, marks=pytest.mark.long), 3])
 def test_every_kind_of_change_arrives(link, version):
     source = Table.create(link.source, version=version, properties={"owner": "finance"})
     replica = link.start(source)
