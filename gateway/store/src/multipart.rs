@@ -187,7 +187,12 @@ impl Store {
             return Err(StoreError::KeyTooLong);
         }
         let mut id = self.env.random::<24>();
-        id[..16].copy_from_slice(&self.bodies.next_id().to_bytes());
+        // A run's ids follow the order of time, but those of several nodes' runs do not.
+        if self.duties().is_shared() {
+            id[..8].copy_from_slice(&((self.env.now() as u64) << 20).to_be_bytes());
+        } else {
+            id[..16].copy_from_slice(&self.bodies.next_id().to_bytes());
+        }
         let upload = Upload { id: UploadId(id), initiated: self.env.now(), plan };
         let mut retries = self.turns.retries(&*self.meta, upload.id);
         loop {
