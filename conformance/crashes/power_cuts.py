@@ -61,9 +61,16 @@ class Points:
 
 
 def failures(
-    recording: Recording, seeds: Iterable[int], folder: Path, drop_syncs_of: str | None = None
+    recording: Recording,
+    seeds: Iterable[int],
+    folder: Path,
+    drop_syncs_of: str | None = None,
+    earliest: int = 0,
 ) -> Iterator[Failure]:
-    """Tries one cut for each seed. `drop_syncs_of` is a pattern of paths whose syncs the disk ignores."""
+    """Tries each seed's cut, unless it comes before the event `earliest`.
+
+    `drop_syncs_of` is a pattern of paths whose syncs the disk ignores.
+    """
     trace, points = recording.trace, Points(recording.trace)
     dropped = [
         node for node, path in trace.paths.items() if drop_syncs_of and re.fullmatch(drop_syncs_of, path)
@@ -72,6 +79,8 @@ def failures(
     randoms = {seed: Random(seed) for seed in seeds}
     has_memory = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > MEMORY_NEEDED
     for position, seed in sorted((points.choose(random), seed) for seed, random in randoms.items()):
+        if position < earliest:
+            continue
         random = randoms[seed]
         odds = random.choice(ODDS)
         disk.play_to(position)

@@ -68,7 +68,9 @@ def test_a_few_cuts_lose_nothing(recording, tmp_path):
 )
 def test_missing_syncs_are_caught(recording, tmp_path, files):
     """The same cut must pass with the syncs, or the failure would prove nothing."""
-    caught = failures(recording, seeds(300), tmp_path / "without", drop_syncs_of=files)
+    # An early cut has little to lose.
+    middle = len(recording.trace.events) // 2
+    caught = failures(recording, seeds(600), tmp_path / "without", drop_syncs_of=files, earliest=middle)
     assert any(not list(failures(recording, [each.seed], tmp_path / "with")) for each in caught)
 
 

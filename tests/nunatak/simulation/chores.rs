@@ -1,7 +1,7 @@
 //! The server's background work, paced by the scheduler. Failures are left for the next round.
 
 use futures::FutureExt;
-use nunatak_catalog::{Job, JobOutcome};
+use nunatak_catalog::{Job, JobOutcome, TableId};
 use nunatak_store::Tier;
 
 use super::machine::{GRACE, Server};
@@ -65,17 +65,24 @@ async fn maintain(world: &World, server: &Server) -> Checked {
             server.maintenance.run_due().boxed_local().await;
             continue;
         }
-        let (name, started) = (table_name(world.dice.pick(&NAMES)), world.env.now());
-        let Ok(table) = server.catalog.table(&name).await else { continue };
-        let Ok(jobs) = server.maintenance.maintain(table.id).boxed_local().await else { continue };
-        for job in Job::SCHEDULED {
-            if let Some(report) = jobs.last(job)
-                && report.time >= started
-                && report.outcome == JobOutcome::Successful
-                && !report.reason.is_empty()
-            {
-                world.count(format!("job: {}", job.name()));
-            }
+        if let Ok(table) = server.catalog.table(&table_name(world.dice.pick(&NAMES))).await {
+            ask_for_jobs(world, server, table.id).boxed_local().await?;
         }
     }
+}
+
+/// As `nunatak table maintain` does.
+pub async fn ask_for_jobs(world: &World, server: &Server, table: TableId) -> Checked {
+    let started = world.env.now();
+    let Ok(jobs) = server.maintenance.maintain(table).boxed_local().await else { return Ok(()) };
+    for job in Job::SCHEDULED {
+        if let Some(report) = jobs.last(job)
+            && report.time >= started
+            && report.outcome == JobOutcome::Successful
+            && !report.reason.is_empty()
+        {
+            world.count(format!("job: {}", job.name()));
+        }
+    }
+    Ok(())
 }

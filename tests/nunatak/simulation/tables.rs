@@ -11,6 +11,7 @@ use nunatak_ingest::{Ingest, Load, Mode, RowOptions};
 use nunatak_store::{DeleteRequest, ListQuery, StorageClass, StoreError};
 use serde_json::json;
 
+use super::chores::ask_for_jobs;
 use super::flaws::{Flaw, strip_checks};
 use super::history::{History, Outcome};
 use super::machine::Server;
@@ -44,6 +45,7 @@ pub struct Tables {
     last_number: Cell<i64>,
     /// Clients may delete a dropped table's files, and it comes back without its earlier metadata.
     ever_dropped: RefCell<BTreeSet<String>>,
+    compactions: RefCell<BTreeSet<i64>>,
 }
 
 fn outcome<T>(result: Result<T, CatalogError>) -> Outcome<Option<(String, Rows)>> {
@@ -63,7 +65,14 @@ impl Tables {
             history: History::new(world.clone(), name.to_owned(), NameModel::default()),
         };
         let slots = Vec::from(NAMES.map(slot));
-        Self { world, flaw, slots, last_number: Cell::new(100), ever_dropped: RefCell::default() }
+        Self {
+            world,
+            flaw,
+            slots,
+            last_number: Cell::new(100),
+            ever_dropped: RefCell::default(),
+            compactions: RefCell::default(),
+        }
     }
 
     pub async fn prepare(catalog: &Catalog) -> Checked {
@@ -83,8 +92,9 @@ impl Tables {
             let request = match (found.as_deref(), dice.below(25)) {
                 (None, 0..15) => self.undrop(catalog, slot).boxed_local(),
                 (None, _) => self.create(catalog, slot).boxed_local(),
-                (Some(table), 0) => self.drop_table(catalog, slot, table).boxed_local(),
-                (Some(table), 1..7) => self.delete_a_file(catalog, table).boxed_local(),
+                (Some(table), 0) if dice.chance(0.5) => self.drop_table(catalog, slot, table).boxed_local(),
+                (Some(table), 0..3) => ask_for_jobs(&self.world, server, table.id).boxed_local(),
+                (Some(table), 3..7) => self.delete_a_file(catalog, table).boxed_local(),
                 (Some(_), 7..11) => self.overwrite(catalog, slot).boxed_local(),
                 (Some(table), 11..21) if !slot.is_keyed => self.append(catalog, slot, table).boxed_local(),
                 (Some(table), _) => self.load(&server.ingest, slot, table).boxed_local(),
@@ -120,6 +130,11 @@ impl Tables {
     ) -> anyhow::Result<Rows> {
         let metadata = metadata_of(catalog, table).await?;
         reached.extend(table.metadata_location.clone());
+        for snapshot in metadata.snapshots.iter().filter(|snapshot| snapshot.operation() == "replace") {
+            if self.compactions.borrow_mut().insert(snapshot.snapshot_id) {
+                self.world.tally("compaction whose table was read back".into());
+            }
+        }
         let was_dropped = self.ever_dropped.borrow().contains(&table.location);
         for earlier in &metadata.metadata_log {
             if !was_dropped {
