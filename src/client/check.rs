@@ -26,12 +26,16 @@ fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or(0)
 }
 
+fn counted(value: &Value, noun: &str) -> String {
+    format!("{} {noun}{}", count(value), if count(value) == 1 { "" } else { "s" })
+}
+
 fn coverage(report: &Value) -> String {
     format!(
-        "{} objects, {}, {} tables",
-        count(&report["objects"]),
+        "{}, {}, {}",
+        counted(&report["objects"], "object"),
         size(&report["bytes"]),
-        count(&report["tables"])
+        counted(&report["tables"], "table")
     )
 }
 
