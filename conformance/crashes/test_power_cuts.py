@@ -78,7 +78,7 @@ def test_missing_syncs_are_caught(recording, tmp_path, files):
 @pytest.mark.timeout(0)
 def test_many_cuts_lose_nothing(tmp_path):
     recording = record_mixed_load(tmp_path / "server", lives=6, changes=300)
-    assert any(kind.startswith("data/tiers/infrequent/*") for kind in kinds_in(recording))
+    assert any(Path(path).match("infrequent/*/*.0") for path in recording.trace.paths.values())
     require_no_failure(recording, seeds(int(os.environ.get("CUTS", "1000"))), tmp_path)
 
 
