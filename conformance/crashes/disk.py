@@ -2,8 +2,10 @@
 
 A file's sync makes its bytes and size durable, and not its name. A folder's sync makes its entries durable.
 Anything else may or may not outlive a cut, each sector and each entry by itself.
+The one exception is `NAMED_BY_THEIR_SYNC`, which docs/promises.md states as a need of the server.
 """
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +15,8 @@ from crashes.events import TOP, Answer, Change, Relink, Resize, Sync, Trace, Wri
 
 SECTOR = 512
 PAGE = 4096
+# fjall never syncs the folder of its blob files, and does not open without them.
+NAMED_BY_THEIR_SYNC = re.compile(r"(data/meta/keyspaces/\d+/blobs)/\d+")
 
 
 @dataclass
@@ -88,6 +92,7 @@ class Disk:
         self.answers: set[str] = set()
         self._trace = trace
         self._never_synced = never_synced
+        self._folders = {trace.paths[node]: node for node in sorted(trace.folders)}
         self._position = 0
         self._durable: dict[int, Node] = defaultdict(Node)
         self._unsynced: dict[int, list[tuple[int, Change]]] = defaultdict(list)
@@ -100,6 +105,8 @@ class Disk:
                 case Sync(node, began):
                     if node not in self._never_synced:
                         self._sync(node, began)
+                        if blob := NAMED_BY_THEIR_SYNC.fullmatch(self._trace.paths[node]):
+                            self._sync(self._folders[blob[1]], began)
                 case _:
                     self._unsynced[event.node].append((number, event))
         self._position = max(self._position, position)
