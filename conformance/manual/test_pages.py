@@ -201,6 +201,7 @@ def test_moving_from_s3_tables(reader, new_server):
     assert column(reader, "sales.orders", "user_id") == [7, 99]
 
 
+@pytest.mark.long
 def test_pull(reader, new_server):
     old = new_server()
     old.client("s3tables").create_table_bucket(name="prod")
@@ -250,12 +251,14 @@ def test_import(reader):
     assert column(reader, "sales.orders", "id") == [1, 2]
 
 
+@pytest.mark.long
 def test_erase(reader):
     load(reader.server, "lake.sales.orders")
     reader.follow("docs/erase.md")
     assert column(reader, "sales.orders", "user_id") == [7]
 
 
+@pytest.mark.long
 def test_plugins(reader):
     load(reader.server, "lake.geo.points", "lat,lon\n57.64911,10.40744\n")
     reader.env["TOKEN"] = request_token(reader.server).json()["access_token"]
@@ -263,6 +266,7 @@ def test_plugins(reader):
     assert "geohash" in table(reader, "geo.points").properties["nunatak.partition-by"]
 
 
+@pytest.mark.long
 def test_tiers(reader, tmp_path_factory):
     photos = tmp_path_factory.mktemp("photos")
     (photos / "a.jpg").write_bytes(b"ice")
@@ -271,6 +275,7 @@ def test_tiers(reader, tmp_path_factory):
     assert reader.server.client("s3").get_object(Bucket="photos", Key="a.jpg")["Body"].read() == b"ice"
 
 
+@pytest.mark.long
 def test_console(reader):
     assert "ATTACH 'lake'" in reader.follow("docs/console.md")
 
