@@ -68,7 +68,9 @@ def test_a_few_cuts_lose_nothing(recording, tmp_path):
 )
 def test_missing_syncs_are_caught(recording, tmp_path, files):
     """The same cut must pass with the syncs, or the failure would prove nothing."""
-    caught = failures(recording, seeds(300), tmp_path / "without", drop_syncs_of=files)
+    # An early cut has little to lose.
+    middle = len(recording.trace.events) // 2
+    caught = failures(recording, seeds(600), tmp_path / "without", drop_syncs_of=files, earliest=middle)
     assert any(not list(failures(recording, [each.seed], tmp_path / "with")) for each in caught)
 
 
@@ -76,7 +78,7 @@ def test_missing_syncs_are_caught(recording, tmp_path, files):
 @pytest.mark.timeout(0)
 def test_many_cuts_lose_nothing(tmp_path):
     recording = record_mixed_load(tmp_path / "server", lives=6, changes=300)
-    assert any(kind.startswith("data/tiers/infrequent/*") for kind in kinds_in(recording))
+    assert any(Path(path).match("infrequent/*/*.0") for path in recording.trace.paths.values())
     require_no_failure(recording, seeds(int(os.environ.get("CUTS", "1000"))), tmp_path)
 
 
