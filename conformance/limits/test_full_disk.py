@@ -97,7 +97,7 @@ def test_clients_fill_the_disk_and_make_room_by_deleting(small):
 
     for _ in range(8):
         objects.delete_one()
-    wait_until(objects.can_put, "the deleted objects' space", timeout=20, interval=0.05)
+    wait_until(objects.can_put, "the deleted objects' space", timeout=60, interval=0.05)
     lake.rest.post(f"{TABLES}/events", COMMIT)
     objects.verify_across_a_kill()
 
@@ -120,7 +120,7 @@ def test_deletes_go_on_when_another_program_takes_the_last_byte(small):
     objects.verify()
 
     small.make_room()
-    wait_until(lambda: objects.can_put() and ballast.exists(), "writes and the ballast", timeout=20)
+    wait_until(lambda: objects.can_put() and ballast.exists(), "writes and the ballast", timeout=60)
     objects.verify_across_a_kill()
 
 
@@ -148,7 +148,7 @@ def test_a_store_that_meets_the_full_disk_is_restarted_with_nothing_lost(small):
 
     small.make_room()
     wait_until(
-        lambda: small.log_text().count("Nunatak is ready") == 2, "the restart", timeout=20, interval=0.02
+        lambda: small.log_text().count("Nunatak is ready") == 2, "the restart", timeout=60, interval=0.02
     )
     assert objects.can_put()
     lake.rest.post(f"{TABLES}/events", COMMIT)

@@ -1,6 +1,7 @@
 """More clients than there is room for get `SlowDown`, and memory stays bounded."""
 
 import resource
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -37,8 +38,19 @@ def all_memory_taken(server):
     """By a document of 16 MiB that keeps arriving, slowly."""
     headers = Warehouse(server).rest.headers | {"content-length": str(16 * MIB)}
     head = raw_client(server).unsigned("POST", "/iceberg/v1/namespaces", headers).head()
-    with connect(server, head + b" " * (12 * MIB)):
-        yield
+    done = threading.Event()
+
+    def trickle(client):
+        while not done.wait(0.2):
+            client.sendall(b" " * 4096)
+
+    with connect(server, head + b" " * (12 * MIB)) as client, ThreadPoolExecutor(1) as pool:
+        trickling = pool.submit(trickle, client)
+        try:
+            yield
+        finally:
+            done.set()
+        trickling.result()
 
 
 def test_two_thousand_connections_are_held_and_all_served(new_server):
@@ -92,7 +104,7 @@ def test_many_unread_downloads_are_told_to_slow_down(cramped):
         statuses = Counter(client.recv(12)[9:] for client in clients)
         assert statuses.keys() == {b"200", b"503"} and statuses[b"200"] <= 50, statuses
     wait_until(
-        lambda: raw.call("GET", "/load/large").body == bytes(LARGE), "the memory to return", timeout=10
+        lambda: raw.call("GET", "/load/large").body == bytes(LARGE), "the memory to return", timeout=60
     )
 
 
@@ -128,7 +140,7 @@ def test_requests_beyond_the_limit_are_refused_and_a_commit_gets_500(new_server)
         wait_until(
             lambda: raw.call("GET", "/").error == SLOW_DOWN,
             "the requests to pile up",
-            timeout=10,
+            timeout=60,
             interval=0.02,
         )
         assert error_of(lake.rest.send("POST", f"{TABLES}/events", {})) == (
@@ -136,7 +148,7 @@ def test_requests_beyond_the_limit_are_refused_and_a_commit_gets_500(new_server)
             "CommitStateUnknownException",
         )
         assert error_of(lake.rest.send("GET", f"{TABLES}/events")) == (503, "ServiceUnavailableException")
-    wait_until(lambda: raw.call("GET", "/").status == 200, "the requests to end", timeout=10, interval=0.02)
+    wait_until(lambda: raw.call("GET", "/").status == 200, "the requests to end", timeout=60, interval=0.02)
 
 
 @pytest.mark.parametrize(

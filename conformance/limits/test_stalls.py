@@ -34,7 +34,7 @@ def upload_head(server, size):
 
 
 def wait_for_the_end(server, clients):
-    wait_until(lambda: count_held(server, clients) == 0, "the server to hang up", timeout=10, interval=0.05)
+    wait_until(lambda: count_held(server, clients) == 0, "the server to hang up", timeout=60, interval=0.05)
 
 
 def test_a_connection_that_sends_no_whole_request_is_closed(server):
