@@ -72,7 +72,7 @@ class Identity:
 
 def error_code(response: Response) -> str:
     """In any of the protocols' shapes. Empty for a success."""
-    if response.body.startswith(b"<"):
+    if response.body.startswith(b"<") and response.headers.get_content_type() != "text/html":
         code = ElementTree.fromstring(response.body).findtext(".//{*}Code", "")
         return "" if response.status < 300 and b"<Deleted>" in response.body else code
     if not response.body.startswith(b"{"):

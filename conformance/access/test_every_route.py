@@ -12,7 +12,7 @@ import requests
 from access.aws_routes import glue_routes, s3_routes, s3tables_routes, sts_routes
 from access.json_routes import own_routes, rest_routes, shape_of
 from access.scene import READ_ONLY, Scene
-from access.sending import Identity, Need, error_code, is_denial
+from access.sending import Identity, Need, is_denial
 from harness.catalog import PlainRest, request_token
 from harness.server import Server
 from harness.tools import REPOSITORY
@@ -69,6 +69,10 @@ def is_unbuilt(route, response):
     if route.api == "s3":
         return f"`{route.name}`" not in S3_SUPPORTED
     return route.name.encode() in response.body or f"{route.method} /".encode() in response.body
+
+
+def fault(route, response):
+    return f"{route.api} {route.name} {route.target}: {response.status} {response.body[:200]}"
 
 
 @pytest.fixture(scope="module")
@@ -155,9 +159,9 @@ def test_a_route_refuses_whoever_lacks_its_right_and_changes_nothing(world, call
         else:
             is_right = is_denial(route, response) or is_unbuilt(route, response)
         if not is_right:
-            faults.append(f"{route.api} {route.name} {route.target}: {response.status} {response.body[:200]}")
+            faults.append(fault(route, response))
     assert not faults, "\n".join(faults)
-    assert state(server, routes) == before
+    assert state(server, routes).items() ^ before.items() == set()
 
 
 def test_the_token_route_takes_only_a_valid_secret_or_token(world):
@@ -180,10 +184,12 @@ def test_the_root_user_is_refused_nothing_and_the_state_shows_its_changes(new_se
     server = new_server(config=QUIET)
     routes = routes_of(Scene(server))
     root, before = Identity((server.access_key, server.secret_key)), state(server, routes)
+    faults = []
     # A hold and a retention would refuse the later changes to their object.
     for route in sorted(routes, key=lambda route: route.name in ("PutObjectLegalHold", "PutObjectRetention")):
         response = root.send(server.port, route)
-        assert not is_denial(route, response), (route.name, error_code(response))
-        assert response.status < 500 or is_unbuilt(route, response), (route.name, response.body)
+        if is_denial(route, response) or (response.status >= 500 and not is_unbuilt(route, response)):
+            faults.append(fault(route, response))
+    assert not faults, "\n".join(faults)
     changed = {api for (api, *_), _ in before.items() - state(server, routes).items()}
     assert changed == {"s3", "s3tables", "glue", "rest", "own"}
