@@ -1,5 +1,6 @@
 """A request for every route of the Iceberg REST catalog, and for every one of Nunatak's own."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -67,8 +68,8 @@ def rest_routes(scene: Scene) -> Iterator[Route]:
         (f"POST {table}/sign", READING, to_sign),
         (f"POST {table}/tasks", READING, {"plan-task": "a"}),
         (f"POST {table}/unregister", WRITING),
-        (f"GET {namespace}/tables/fresh/staged/{{table_id}}/credentials", WRITING),
-        (f"POST {namespace}/tables/fresh/staged/{{table_id}}/sign", WRITING, to_sign),
+        (f"GET {namespace}/tables/fresh/staged/{{location}}/credentials", WRITING),
+        (f"POST {namespace}/tables/fresh/staged/{{location}}/sign", WRITING, to_sign),
         (f"GET {namespace}/views", READING),
         (f"POST {namespace}/views", WRITING, VIEW | {"name": "fresh"}),
         (f"GET {view}", READING),
@@ -83,7 +84,8 @@ def rest_routes(scene: Scene) -> Iterator[Route]:
             {"table-changes": [commit | {"identifier": identifier("events")}]},
         ),
     ]
-    values = _values(scene) | {"table": "events", "view": "recent"}
+    location = base64.urlsafe_b64encode(f"s3://{scene.lake.name}/staged".encode()).decode().rstrip("=")
+    values = _values(scene) | {"table": "events", "view": "recent", "location": location}
     yield from _routes("rest", [("GET config?warehouse={prefix}", READING)], "/iceberg/v1/", values)
     yield from _routes("rest", rows, "/iceberg/v1/{prefix}/", values)
 

@@ -149,6 +149,9 @@ def test_a_route_refuses_whoever_lacks_its_right_and_changes_nothing(world, call
         response = identity.send(server.port, route)
         if route.need in MAY[caller]:
             is_right = route.name == "GetSessionToken" or not is_denial(route, response)
+        elif caller == "another table's keys" and route.target == f"/{scene.lake.name}?location":
+            # A table's keys may ask for the region of the table's own bucket.
+            is_right = response.status == 200
         elif is_creation:
             is_right = response.status == 409
         elif caller == "no key" and route.api in ("sts", "s3tables", "glue"):

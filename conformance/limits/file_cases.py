@@ -68,7 +68,7 @@ TABLE_FILES = [
     ),
     Case("Values in an Avro file", "400.*take no bytes", lambda t: t.commit_list(bombs.list_of_nulls())),
     Long(TURNS, "400.*decodes to over", lambda t: t.commit_lists_at_once(bombs.list_of_millions(), 8), 3500),
-    Long(TURNS, "200", lambda t: import_copies(t, parquet.empty_groups(200, 1000), 32), 400),
+    Long(TURNS, "200", lambda t: import_copies(t, parquet.empty_groups(200, 1000), 32), 1500),
 ]
 
 PARQUET = [

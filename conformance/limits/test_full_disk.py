@@ -126,9 +126,7 @@ def test_deletes_go_on_when_another_program_takes_the_last_byte(small):
 
 def write_much_to_the_catalog(server):
     padding = b"\1a" + os.urandom(3 * MIB)
-    module = (
-        (REPOSITORY / "plugins/bundled/modules/geohash.wasm").read_bytes().replace(b'"geohash"', b'"geoclip"')
-    )
+    module = (REPOSITORY / "plugins/bundled/modules/geohash.wasm").read_bytes()
     (server.root / "large.wasm").write_bytes(module + b"\0" + varint(len(padding)) + padding)
     assert server.cli("plugin", "add", server.root / "large.wasm", check=False).returncode == 1
 
@@ -140,8 +138,9 @@ def test_a_store_that_meets_the_full_disk_is_restarted_with_nothing_lost(small):
     for size in (10, MIB):
         objects.put(size)
     small.fill()
-    wait_until(lambda: not (small.disk / "data/ballast").exists(), "the ballast to go", interval=0.02)
+    wait_until(lambda: "ballast file was given up" in small.log_text(), "the ballast's space", interval=0.02)
     small.fill(leaving=2 * MIB + 8192)
+    assert shutil.disk_usage(small.disk).free < 3 * MIB
     write_much_to_the_catalog(small)
     assert "a metadata sync failed" in small.log_text()
     objects.verify()
