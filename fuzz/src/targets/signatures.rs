@@ -16,7 +16,7 @@ use nunatak_meta::{Embedded, Env, SealingKey};
 
 const ACCESS_KEY: &str = "FUZZKEY";
 const SECRET_KEY: &str = "fuzz-secret-key";
-const HEAD: &str = "PUT /bucket/a%20key?partNumber=1\r\nhost:lake\r\n";
+const HEAD: &str = "PUT http://lake/bucket/a%20key?partNumber=1\r\nhost:lake\r\n";
 const CHUNKS: &str = "5\r\nhello\r\n1;a=b\r\n!\r\n0\r\nx-amz-checksum-crc32:mobJYA==\r\n\r\n";
 
 /// Its clock stands still, at 2025-06-15 15:06:40.
