@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from console.steps import confirm, follow, press, row
@@ -6,6 +7,7 @@ from replication.bucket_pair import Pair, remote
 from safekeeping.damage import files_in, flip
 
 
+@pytest.mark.long
 def test_a_check_names_what_is_damaged_and_replication_shows_its_state(page, visit, server, s3, new_server):
     source = new_server(config=remote("far", server.port, server.access_key, server.secret_key))
     pair = Pair.between(source, s3, "far").configure()
