@@ -40,6 +40,11 @@ pub trait Disk: Send + Sync + 'static {
         true
     }
 
+    /// Whether every read costs a round trip to another machine.
+    fn is_uncached(&self) -> bool {
+        false
+    }
+
     /// Fills each buffer from its offset if that takes no wait for a device, and says whether it did.
     fn read_from_memory(&self, _path: &Path, _reads: &mut [(u64, &mut [u8])]) -> bool {
         false

@@ -18,8 +18,8 @@ pub type BodyStream = BoxStream<'static, Result<Bytes>>;
 
 /// Small enough to stay in the processor's cache from the read, through the check, to the socket.
 const PIECE_BYTES: u64 = 256 << 10;
-/// Each piece of a cold object may cost a round trip.
-const COLD_PIECE_BYTES: u64 = 2 << 20;
+/// For pieces that may each cost a round trip.
+const FAR_PIECE_BYTES: u64 = 2 << 20;
 /// One piece is read while the one before it is sent.
 const PIECES_IN_FLIGHT: usize = 2;
 
@@ -65,7 +65,8 @@ impl Store {
         if let Some(mounted) = &object.detail.mounted {
             return self.read_mounted(mounted.clone(), range);
         }
-        let piece_bytes = if object.is_cold() { COLD_PIECE_BYTES } else { PIECE_BYTES };
+        let is_far = object.is_cold() || self.bodies.disk.is_uncached();
+        let piece_bytes = if is_far { FAR_PIECE_BYTES } else { PIECE_BYTES };
         let extents = slice(&object.detail.extents, range);
         let hold = Hold::new(self.bodies.clone(), &extents);
         let read = move |(body, range): (Body, Range<u64>)| {

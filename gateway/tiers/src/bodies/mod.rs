@@ -108,6 +108,10 @@ impl Disk for ObjectDisk {
         false
     }
 
+    fn is_uncached(&self) -> bool {
+        self.cache.is_none()
+    }
+
     fn is_available(&self) -> bool {
         self.link.is_up()
     }
