@@ -191,7 +191,7 @@ CASES = [
             "Pins of one commit, deletes of one clean-up",
         ),
     ),
-    Case("Source folders named with vended keys", "17$", source_folders),
+    Long("Source folders named with vended keys", "17$", source_folders),
     Long("Pointer swaps remembered for resends", "200 409$", resend_an_old_swap),
     Long("Faults of one table", "100 of 100$", lambda t: check_tables_without_their_files(t, 1), 200),
     Long("Findings of a check", "1000 of 1100$", lambda t: check_tables_without_their_files(t, 11), 200),

@@ -417,7 +417,7 @@ CATALOG = [
         lambda t: t.commit({"action": "add-schema", "schema": schema_of("long", 2_000_000_000)}),
     ),
     Case("Requirements and updates in a commit", "400.*10000", lambda t: t.commit(*[PROPERTY] * 10_001)),
-    Case("Tables in a transaction", "400.*100", lambda t: transaction(t, 101)),
+    Case("Tables in a transaction", "400.*100", lambda t: transaction(t, 101), is_long=True),
     Case(
         "Metadata of a view",
         "400.*(1 MiB|1048576)",
