@@ -18,6 +18,7 @@ from harness.server import Server
 from harness.spark import spark_rows, use_s3a_bucket
 from harness.tools import TOOLS
 from harness.trino import trino_on_catalog
+from harness.waiting import wait_until
 from manual.pages import PAGES, blocks
 from manual.reader import ADDRESS, SNAPSHOT_ID, Reader, is_run, statement_runner
 from tiers.peers import running_minio
@@ -182,7 +183,9 @@ def test_moving_from_minio(reader, tmp_path):
         reader.follow("docs/from-minio.md")
 
         s3 = reader.server.client("s3", access_key="uploader", secret_key="as it was in MinIO")
-        copied, mounted = (s3.get_object(Bucket=name, Key="2025/a b.jpg") for name in ("photos", "old-photos"))
+        copied, mounted = (
+            s3.get_object(Bucket=name, Key="2025/a b.jpg") for name in ("photos", "old-photos")
+        )
         assert copied["Body"].read() == mounted["Body"].read() == b"ice"
         assert {name: copied[name] for name in labels} == labels
 
@@ -198,6 +201,7 @@ def test_moving_from_s3_tables(reader, new_server):
     assert column(reader, "sales.orders", "user_id") == [7, 99]
 
 
+@pytest.mark.long
 def test_pull(reader, new_server):
     old = new_server()
     old.client("s3tables").create_table_bucket(name="prod")
@@ -247,12 +251,14 @@ def test_import(reader):
     assert column(reader, "sales.orders", "id") == [1, 2]
 
 
+@pytest.mark.long
 def test_erase(reader):
     load(reader.server, "lake.sales.orders")
     reader.follow("docs/erase.md")
     assert column(reader, "sales.orders", "user_id") == [7]
 
 
+@pytest.mark.long
 def test_plugins(reader):
     load(reader.server, "lake.geo.points", "lat,lon\n57.64911,10.40744\n")
     reader.env["TOKEN"] = request_token(reader.server).json()["access_token"]
@@ -260,6 +266,7 @@ def test_plugins(reader):
     assert "geohash" in table(reader, "geo.points").properties["nunatak.partition-by"]
 
 
+@pytest.mark.long
 def test_tiers(reader, tmp_path_factory):
     photos = tmp_path_factory.mktemp("photos")
     (photos / "a.jpg").write_bytes(b"ice")
@@ -268,6 +275,7 @@ def test_tiers(reader, tmp_path_factory):
     assert reader.server.client("s3").get_object(Bucket="photos", Key="a.jpg")["Body"].read() == b"ice"
 
 
+@pytest.mark.long
 def test_console(reader):
     assert "ATTACH 'lake'" in reader.follow("docs/console.md")
 
@@ -305,6 +313,45 @@ def test_monitoring(reader):
     assert "prometheus" in reader.server.cli("user", "list").stdout
     s3tables = reader.server.client("s3tables")
     assert s3tables.get_table_bucket_metrics_configuration(tableBucketARN=reader.env["ARN"])["id"]
+
+
+def remote(name, server):
+    keys = f'access_key = "{server.access_key}"\nsecret_key = "{server.secret_key}"'
+    return f'[remotes.{name}]\nurl = "{server.url}"\n{keys}\n'
+
+
+@pytest.mark.long
+def test_bucket_replication(reader_with, new_server):
+    oslo = new_server()
+    reader = reader_with(remote("oslo", oslo))
+    here, there = reader.server.client("s3"), oslo.client("s3")
+    there.create_bucket(Bucket="photos-copy")
+    there.put_bucket_versioning(Bucket="photos-copy", VersioningConfiguration={"Status": "Enabled"})
+    here.create_bucket(Bucket="photos")
+    here.put_object(Bucket="photos", Key="a.jpg", Body=b"ice")
+    reader.follow("docs/replication.md")
+    wait_until(lambda: there.list_objects_v2(Bucket="photos-copy")["KeyCount"], "the copy")
+
+
+@pytest.mark.long
+def test_table_replication(reader_with, new_server):
+    standby = new_server()
+    standby.client("s3tables").create_table_bucket(name="lake-copy")
+    reader = reader_with(remote("standby", standby))
+    load(reader.server, "lake.sales.orders")
+    address = {"tableBucketARN": reader.env["ARN"], "namespace": "sales", "name": "orders"}
+    arn = reader.server.client("s3tables").get_table(**address)["tableARN"]
+
+    def promote_at_the_standby():
+        wait_until(lambda: "completed" in reader.server.cli("replication", "status").stdout, "the replica")
+        variables = " ".join(f"{name}={value}" for name, value in standby.env.items())
+        return f"NUNATAK_URL={standby.url} {variables} nunatak table promote"
+
+    reader.stand_ins["--table-arn ARN"] = lambda: f"--table-arn {arn}"
+    reader.stand_ins["nunatak table promote"] = promote_at_the_standby
+    reader.follow("docs/table-replication.md")
+    load(standby, "lake-copy.sales.orders")
+    assert standby.cli_json("table", "show", "lake-copy.sales.orders")["records"] == 4
 
 
 @pytest.mark.long
