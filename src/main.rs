@@ -17,6 +17,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A data lake in one binary: S3, Iceberg tables and their maintenance, on one port.
 #[derive(Parser)]
 #[command(version, after_help = "Example:\n  nunatak serve\n  nunatak table list")]
