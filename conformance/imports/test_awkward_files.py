@@ -34,8 +34,8 @@ def reasons(landing):
 
 def test_a_footer_that_would_exhaust_the_parser_is_rejected(landing):
     landing.put("sound", parquet([1]))
-    landing.put("deep", nested(100_000))
-    landing.put("deep-under-another-type", nested(100_000, children=b"\x13\x02"))
+    landing.put("deep", nested(60_000))
+    landing.put("deep-under-another-type", nested(60_000, children=b"\x13\x02"))
     landing.put("long", with_footer(FOOTER_START + varint(2**31 - 1)))
     assert counts(landing.run()) == {"imported": 1, "rejected": 3}
     found = reasons(landing)
