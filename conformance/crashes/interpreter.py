@@ -112,6 +112,9 @@ class Interpreter:
                 self._open[result] = file
             case "fcntl" if call.arguments[1] in ("F_GETFD", "F_SETFD", "F_GETFL"):
                 pass
+            case "fcntl" if call.arguments[1] == "F_SETFL":
+                # A write with O_DIRECT is no more durable than another.
+                file.appends = "O_APPEND" in call.arguments[2]
             case _:
                 raise UnknownCall(call)
 

@@ -36,6 +36,7 @@ pub async fn receive(
     let length = declared_length(call)?;
     let wrong_length = || AuthError::IncompleteBody("its length is not the one stated");
     let (mut writer, mut received) = (call.store().body_writer(algorithms, key), 0);
+    writer.expect_bytes(length.unwrap_or_default());
     while let Some(piece) = body.next().await? {
         received += piece.len() as u64;
         match length {

@@ -35,13 +35,14 @@ impl Drop for Unpublished {
 pub struct FileSink {
     file: Box<dyn DiskFile>,
     encoder: Encoder,
+    is_direct: bool,
     /// Appended, and not yet on its way to the drive.
     waiting: Range<u64>,
     unpublished: Unpublished,
 }
 
 impl FileSink {
-    pub fn create(bodies: Arc<Bodies>, id: BodyId, encoder: Encoder) -> io::Result<Self> {
+    pub fn create(bodies: Arc<Bodies>, id: BodyId, encoder: Encoder, is_direct: bool) -> io::Result<Self> {
         let folder = id.folder();
         if !bodies.durable_folders.lock().contains(&folder) {
             bodies.disk.create_folder(&folder)?;
@@ -50,12 +51,21 @@ impl FileSink {
             bodies.durable_folders.lock().insert(folder);
         }
         let file = bodies.disk.create(&id.path())?;
-        Ok(Self { file, encoder, waiting: 0..0, unpublished: Unpublished { bodies, id, keep: false } })
+        Ok(Self {
+            file,
+            encoder,
+            is_direct,
+            waiting: 0..0,
+            unpublished: Unpublished { bodies, id, keep: false },
+        })
     }
 
     pub fn append(&mut self, plain: Bytes) -> io::Result<()> {
         self.unpublished.bodies.disk.require_room()?;
         let stored = self.encoder.encode(plain);
+        if self.is_direct {
+            return self.file.append_directly(&stored);
+        }
         self.file.append(&stored)?;
         self.waiting.end += stored.len() as u64;
         if self.waiting.end - self.waiting.start >= WRITE_BEHIND_BYTES {

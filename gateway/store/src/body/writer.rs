@@ -3,18 +3,21 @@
 use std::io;
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use nunatak_meta::record;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::blocks::{BLOCK_BYTES, Encoder};
 use super::file::{FileSink, Unpublished};
 use super::{Bodies, Body, BodyId, Extent};
+use crate::disk::DIRECT_ALIGNMENT;
 use crate::{Algorithm, Checksum, DataKey, Encryption, Hasher, Result, Store};
 
 /// Bodies up to this size are values in the metadata store.
 const INLINE_BYTES: usize = 128 << 10;
 const BATCH_BYTES: usize = 64 * BLOCK_BYTES;
+/// The least size of a multipart upload's parts.
+const DIRECT_BYTES: u64 = 5 << 20;
 
 /// Bytes that are ready to become an object or a part. Dropping it leaves nothing behind.
 pub struct Content {
@@ -89,6 +92,7 @@ pub struct BodyWriter {
     bodies: Arc<Bodies>,
     id: BodyId,
     key: Option<DataKey>,
+    is_direct: bool,
     batch: BytesMut,
     progress: Progress,
 }
@@ -101,6 +105,7 @@ impl Store {
             bodies: self.bodies.clone(),
             id: self.bodies.next_id(),
             key,
+            is_direct: false,
             batch: BytesMut::new(),
             progress,
         }
@@ -108,15 +113,22 @@ impl Store {
 }
 
 impl BodyWriter {
+    /// A long body then goes to the drive directly. Filling the page cache would cost more than hashing it, and
+    /// push out what is being read. Encrypted blocks have a size that does not allow this.
+    pub fn expect_bytes(&mut self, length: u64) {
+        self.is_direct = length >= DIRECT_BYTES && self.key.is_none();
+    }
+
     pub async fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             if self.batch.len() == BATCH_BYTES {
                 self.hand_over().await?;
             }
             let (now, later) = bytes.split_at(bytes.len().min(BATCH_BYTES - self.batch.len()));
-            if self.batch.len() + now.len() > INLINE_BYTES || matches!(self.progress, Progress::Streaming(..))
-            {
-                self.batch.reserve(BATCH_BYTES - self.batch.len());
+            let is_file = self.batch.len() + now.len() > INLINE_BYTES
+                || matches!(self.progress, Progress::Streaming(..));
+            if is_file && self.batch.capacity() < BATCH_BYTES {
+                self.batch = aligned_batch(&self.batch);
             }
             self.batch.extend_from_slice(now);
             bytes = later;
@@ -128,8 +140,9 @@ impl BodyWriter {
     async fn hand_over(&mut self) -> Result<()> {
         let (hashes, sink) = match std::mem::replace(&mut self.progress, Progress::Failed) {
             Progress::Buffering(hashes) => {
-                let (bodies, id, encoder) = (self.bodies.clone(), self.id, self.encoder());
-                (hashes, spawn_blocking(move || FileSink::create(bodies, id, encoder)).await??)
+                let (bodies, id, encoder, is_direct) =
+                    (self.bodies.clone(), self.id, self.encoder(), self.is_direct);
+                (hashes, spawn_blocking(move || FileSink::create(bodies, id, encoder, is_direct)).await??)
             }
             Progress::Streaming(hashing, writing) => (hashing.await?, writing.await??),
             Progress::Failed => return Err(earlier_failure()),
@@ -174,6 +187,14 @@ impl BodyWriter {
         let extents = new_body.iter().map(|_| Extent { body, offset: 0, length: body.size }).collect();
         Ok(Content { key: self.key, new_body, ..hashes.into_content(extents) })
     }
+}
+
+fn aligned_batch(start: &[u8]) -> BytesMut {
+    let mut batch = BytesMut::with_capacity(BATCH_BYTES + DIRECT_ALIGNMENT);
+    batch.resize(batch.as_ptr().align_offset(DIRECT_ALIGNMENT), 0);
+    batch.advance(batch.len());
+    batch.extend_from_slice(start);
+    batch
 }
 
 fn earlier_failure() -> crate::StoreError {

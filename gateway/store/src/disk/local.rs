@@ -1,71 +1,14 @@
-//! The disk beneath large bodies, as a trait so that a test can cut its power. Every call blocks.
+//! Bodies in a folder of this machine.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nunatak_meta::Room;
 
-/// Paths are relative to the disk's root. A new entry is durable only once its folder is synced.
-pub trait Disk: Send + Sync + 'static {
-    /// Fails if the file exists.
-    fn create(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
-    fn open(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
-    fn remove(&self, path: &Path) -> io::Result<()>;
-    /// Passes over the files that are missing.
-    fn remove_all(&self, paths: &[PathBuf]) -> io::Result<()> {
-        paths.iter().try_for_each(|path| match self.remove(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
-        })
-    }
-    /// Has the next read of `range` fetch it again, on a disk that keeps a cache.
-    fn forget_cached(&self, _path: &Path, _range: std::ops::Range<u64>) {}
-    /// Succeeds if the folder exists.
-    fn create_folder(&self, path: &Path) -> io::Result<()>;
-    fn sync_folder(&self, path: &Path) -> io::Result<()>;
-    fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
-
-    /// Whether the files are on this machine. Only then are small bodies kept in the metadata store, and
-    /// files kept open between reads.
-    fn is_local(&self) -> bool {
-        true
-    }
-
-    /// Whether it answered when it was last used. It does not wait, and may start a probe for the next caller.
-    fn is_available(&self) -> bool {
-        true
-    }
-
-    /// Whether every read costs a round trip to another machine.
-    fn is_uncached(&self) -> bool {
-        false
-    }
-
-    /// Fills each buffer from its offset if that takes no wait for a device, and says whether it did.
-    fn read_from_memory(&self, _path: &Path, _reads: &mut [(u64, &mut [u8])]) -> bool {
-        false
-    }
-
-    /// Fails with [`io::ErrorKind::StorageFull`] when only the reserve is left.
-    fn require_room(&self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// A file is either created, appended to and synced once, or opened and read.
-pub trait DiskFile: Send + Sync + 'static {
-    fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
-    fn sync(&mut self) -> io::Result<()>;
-    fn size(&self) -> io::Result<u64>;
-
-    /// Starts writing these appended bytes out, so that the sync has little left to wait for.
-    fn write_behind(&mut self, _range: Range<u64>) {}
-}
+use super::{Disk, DiskFile};
 
 pub struct LocalDisk {
     root: PathBuf,
@@ -146,10 +89,50 @@ impl DiskFile for File {
         Ok(self.metadata()?.len())
     }
 
+    #[cfg(target_os = "linux")]
+    fn append_directly(&mut self, bytes: &[u8]) -> io::Result<()> {
+        use rustix::fs::{OFlags, fcntl_setfl};
+        use rustix::io::Errno;
+
+        let mut written = 0;
+        // Some file systems refuse the flag, and others a write that is not aligned to their taste.
+        if fcntl_setfl(&*self, OFlags::DIRECT).is_ok() {
+            let outcome = rustix::io::write(&*self, bytes);
+            fcntl_setfl(&*self, OFlags::empty())?;
+            written = match outcome {
+                Err(Errno::INVAL | Errno::INTR) => 0,
+                outcome => outcome?,
+            };
+        }
+        self.write_all(&bytes[written..])
+    }
+
     /// On dirty pages this advice starts their write and drops none.
     #[cfg(target_os = "linux")]
-    fn write_behind(&mut self, range: Range<u64>) {
+    fn write_behind(&mut self, range: std::ops::Range<u64>) {
         let length = std::num::NonZero::new(range.end - range.start);
         let _ = rustix::fs::fadvise(self, range.start, length, rustix::fs::Advice::DontNeed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::DIRECT_ALIGNMENT as PAGE;
+
+    #[test]
+    fn direct_appends_store_the_same_bytes_whatever_their_alignment() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = LocalDisk::new(folder.path()).create(Path::new("body")).unwrap();
+        let buffer: Vec<u8> = (0..4 * PAGE).map(|at| (at % 251) as u8).collect();
+        let aligned = &buffer[buffer.as_ptr().align_offset(PAGE)..];
+        // In order: all aligned, and then not the address, the length and the offset.
+        let pieces = [&aligned[..2 * PAGE], &aligned[1..=PAGE], &aligned[..7], &aligned[..PAGE]];
+        for piece in pieces {
+            file.append_directly(piece).unwrap();
+        }
+        file.append(b"end").unwrap();
+        file.sync().unwrap();
+        assert!(fs::read(folder.path().join("body")).unwrap() == [&pieces.concat()[..], b"end"].concat());
     }
 }
