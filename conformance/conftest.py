@@ -12,6 +12,18 @@ from harness.tools import SHORT_RUN
 from harness.warehouse import Warehouse
 from wire.policies import policy
 
+pytest.register_assert_rewrite(
+    "ingest.model",
+    "ingest.target",
+    "keyed.points",
+    "maintenance.audit",
+    "maintenance.model",
+    "maintenance.table",
+    "pull.judging",
+    "safekeeping.contents",
+    "spark_maintenance.judging",
+)
+
 # With a handful of rows, compiling and re-planning a query take longer than running it.
 SMALL_DATA = {
     "spark.driver.extraJavaOptions": " ".join(SHORT_RUN),

@@ -2,11 +2,9 @@ import uuid
 
 import pytest
 
-pytest.register_assert_rewrite("ingest.model", "ingest.target")
-
-from harness.server import Server  # noqa: E402
-from harness.warehouse import Warehouse  # noqa: E402
-from ingest.target import ONLY_ON_COMMAND, VERSIONED, Target  # noqa: E402
+from harness.server import Server
+from harness.warehouse import Warehouse
+from ingest.target import ONLY_ON_COMMAND, VERSIONED, Target
 
 
 @pytest.fixture(scope="package")

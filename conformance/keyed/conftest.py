@@ -3,8 +3,6 @@ import pytest
 from harness.server import Server
 from harness.warehouse import Warehouse
 
-pytest.register_assert_rewrite("keyed.points", "maintenance.table")
-
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):

@@ -5,8 +5,6 @@ import pytest
 from harness.server import Server
 from harness.warehouse import Warehouse
 
-pytest.register_assert_rewrite("maintenance.audit", "maintenance.model", "maintenance.table")
-
 
 @pytest.fixture(scope="package")
 def lake_with(tmp_path_factory):

@@ -6,8 +6,6 @@ from maintenance.table import Table
 from pull.command import Pull
 from tiers.proxy import Proxy
 
-pytest.register_assert_rewrite("pull.judging")
-
 
 @pytest.fixture(scope="package")
 def origin(tmp_path_factory):

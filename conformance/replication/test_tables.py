@@ -272,8 +272,9 @@ def test_a_table_buckets_configuration_covers_present_and_future_tables(link, so
         interval=POLL,
     )
 
+    location = replica.location
     link.source.catalog.rename_table("sales.events", "sales.renamed")
-    renamed, location = Table(link.source, "renamed"), replica.location
+    renamed = Table(link.source, "renamed")
     assert link.caught_up(renamed).location == location
     assert there.list_tables("sales") == [("sales", "renamed")]
 

@@ -4,8 +4,6 @@ import pytest
 
 from tiers.server import TieredServer
 
-pytest.register_assert_rewrite("safekeeping.contents")
-
 
 @pytest.fixture
 def start(tmp_path_factory):

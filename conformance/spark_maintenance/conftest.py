@@ -5,8 +5,6 @@ from harness.warehouse import Warehouse
 from java.generic_rows import GenericRows
 from spark_maintenance.table import SparkTable
 
-pytest.register_assert_rewrite("spark_maintenance.judging")
-
 
 @pytest.fixture(scope="package")
 def spark(shared_spark):
