@@ -2,4 +2,6 @@
 
 use nunatak_fuzz::targets::policies::{run, seeds};
 
-libfuzzer_sys::fuzz_target!(init: nunatak_fuzz::plant(&seeds()), |input| _ = run(input));
+libfuzzer_sys::fuzz_target!(init: nunatak_fuzz::plant(&seeds()), |input| {
+    let _ = run(input);
+});

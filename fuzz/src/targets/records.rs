@@ -99,10 +99,10 @@ fn inflated(file: &[u8]) -> Vec<u8> {
     parts.concat()
 }
 
-fn metadata_and_commit(version: u8) -> Vec<u8> {
+fn metadata_and_commit(version: u8, is_sequenced: bool) -> Vec<u8> {
     let [schema, fields] = [SCHEMA, SPEC].map(|text| serde_json::from_str::<Value>(text).unwrap());
     let snapshot = |id: i64| {
-        json!({"snapshot-id": id, "sequence-number": if version == 1 { 0 } else { id }, "first-row-id": 0,
+        json!({"snapshot-id": id, "sequence-number": if is_sequenced { id } else { 0 }, "first-row-id": 0,
                "added-rows": 0, "timestamp-ms": 1_750_000_000_000i64, "manifest-list": "s3://b/t/l.avro",
                "summary": {"operation": "append"}})
     };
@@ -163,6 +163,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let list = write_manifest_list(&header, &[listed]).unwrap();
 
     let mut seeds = vec![(0, row_of(&object)), (2, inflated(&list)), (3, inflated(&manifest)), (3, manifest)];
-    seeds.extend((1..=3).map(|version| (1, metadata_and_commit(version))));
+    let formats = [(1, false), (1, true), (2, true), (3, true)];
+    seeds.extend(formats.map(|(version, is_sequenced)| (1, metadata_and_commit(version, is_sequenced))));
     seeds.into_iter().map(|(kind, record)| [vec![kind], record].concat()).collect()
 }

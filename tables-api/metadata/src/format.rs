@@ -119,7 +119,8 @@ impl Stored {
             format_version: self.format_version,
             table_uuid: self.table_uuid.unwrap_or_default(),
             location: self.location.trim_end_matches('/').to_owned(),
-            last_sequence_number: self.last_sequence_number.unwrap_or(0),
+            // Format 1 has no such field, so a value here would not be written again.
+            last_sequence_number: self.last_sequence_number.filter(|_| self.format_version > 1).unwrap_or(0),
             last_updated_ms: self.last_updated_ms,
             last_column_id: self.last_column_id,
             schemas: self.schemas.unwrap_or(Vec::from_iter(self.schema)),
