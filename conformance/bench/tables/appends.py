@@ -54,6 +54,8 @@ async def _create(catalog: Catalog, name: str) -> bytes:
 
 async def _set_up(catalog: Catalog) -> None:
     await _call(catalog, "POST", catalog.namespaces, {"namespace": [NAMESPACE]})
+    # SeaweedFS removes a namespace that has been empty for a while.
+    await _create(catalog, "kept")
     # A new bucket needs volumes of its own in SeaweedFS, and its writes stall until it has them.
     await Race(catalog, "warm_up", await _create(catalog, "warm_up"), "", 1).run(1)
     await _call(catalog, "DELETE", f"{catalog.tables}/warm_up")
