@@ -149,6 +149,11 @@ impl Catalog {
     /// Commits to one table, together with whatever else waits for it. The future should run to its end: if it is
     /// dropped while it serves others, they learn only that their outcome is unknown.
     pub async fn commit(&self, table: &Table, change: Change) -> Result<Loaded> {
+        let is_contended = self.queues.0.lock().contains_key(&table.id);
+        if is_contended {
+            // It only fills a cache. The turn finds any fault again, and reports it.
+            let _ = self.read_list_ahead(table, &change).await;
+        }
         let (reply, mut outcome) = oneshot::channel();
         self.queues.0.lock().entry(table.id).or_default().push(Waiting {
             change,
@@ -164,6 +169,15 @@ impl Catalog {
                 turn = self.turn(table) => turn.serve(self.queues.take(table.id)).await,
             }
         }
+    }
+
+    /// Commits are applied one at a time, so what can be parsed before the turn shortens every writer's wait.
+    async fn read_list_ahead(&self, table: &Table, change: &Change) -> Result<()> {
+        let sent = change.updates.iter().find_map(Update::added_snapshot);
+        let Some(path) = sent.and_then(|snapshot| snapshot.manifest_list.as_deref()) else { return Ok(()) };
+        let list = self.files.find(path).await?;
+        list.require_nameable(&Location::parse(&table.location)?, &*change.rights)?;
+        self.files.read_list(&list).await.map(drop)
     }
 
     /// Commits to several tables in one swap: all change, or none.

@@ -22,7 +22,8 @@ impl TableMetadata {
 
     /// One may come several times.
     pub fn all_deleted_key_paths(&self) -> impl Iterator<Item = &str> {
-        let summaries = self.snapshots.iter().map(|snapshot| &snapshot.summary);
+        let listing = self.snapshots.iter().filter(|snapshot| snapshot.lists_deleted_keys);
+        let summaries = listing.map(|snapshot| &snapshot.summary);
         let lists = summaries.chain([&self.properties]).filter_map(|entries| entries.get(DELETED_KEYS));
         lists.flat_map(|list| self.deleted_key_paths(list))
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::ingest::DELETED_KEYS;
 use crate::{Extra, Refusal, ensure};
 
 pub const MAIN_BRANCH: &str = "main";
@@ -28,6 +29,8 @@ pub struct Snapshot {
     pub schema_id: Option<i32>,
     pub first_row_id: Option<i64>,
     pub added_rows: Option<i64>,
+    /// Every commit asks this of every snapshot, and a search of each summary would be most of its work.
+    pub(crate) lists_deleted_keys: bool,
     raw: Box<RawValue>,
 }
 
@@ -61,6 +64,7 @@ impl Snapshot {
         if known.manifest_list.is_none() && known.manifests.is_none() {
             return Err(de::Error::missing_field("manifest-list"));
         }
+        let summary = known.summary.unwrap_or_default();
         Ok(Self {
             snapshot_id: known.snapshot_id,
             parent_snapshot_id: known.parent_snapshot_id,
@@ -68,7 +72,8 @@ impl Snapshot {
             timestamp_ms: known.timestamp_ms,
             manifest_list: known.manifest_list,
             manifests: known.manifests.unwrap_or_default(),
-            summary: known.summary.unwrap_or_default(),
+            lists_deleted_keys: summary.contains_key(DELETED_KEYS),
+            summary,
             schema_id: known.schema_id,
             first_row_id: known.first_row_id,
             added_rows: known.added_rows,

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use nunatak_files::{ManifestContent, ManifestEntry, ManifestFile, Status};
 use nunatak_table_metadata::TableMetadata;
 
@@ -15,6 +16,7 @@ use crate::{
 const FOLD_COUNT: usize = 50;
 /// The size classes, in entries.
 const FOLD_BELOW: [i64; 2] = [50, 2500];
+const CONCURRENT_READS: usize = 4;
 
 /// A new manifest of the sent snapshot, with the entries that it adds.
 pub struct Appended {
@@ -182,11 +184,11 @@ pub async fn carry_over(
         [small, _] if small >= FOLD_COUNT => FOLD_BELOW[0],
         _ => return Ok(manifests),
     };
-    let mut entries = Vec::new();
-    for manifest in manifests.iter().filter(|manifest| is_below(manifest, limit)) {
-        let live = catalog.files().entries(manifest).await?.into_iter().filter(ManifestEntry::is_live);
-        entries.extend(live.map(|entry| ManifestEntry { status: Status::Existing, ..entry }));
-    }
+    let small: Vec<_> = manifests.iter().filter(|manifest| is_below(manifest, limit)).collect();
+    let reads = stream::iter(0..small.len()).map(|at| catalog.files().entries(small[at]));
+    let read: Vec<ManifestEntry> = reads.buffered(CONCURRENT_READS).try_concat().await?;
+    let live = read.into_iter().filter(ManifestEntry::is_live);
+    let entries: Vec<_> = live.map(|entry| ManifestEntry { status: Status::Existing, ..entry }).collect();
     if let Some(folded) =
         unless_unwritable(files.manifests(ManifestContent::Data, table.default_spec_id, &entries).await)?
     {

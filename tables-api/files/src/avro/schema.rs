@@ -1,5 +1,6 @@
 //! A writer's schema, reduced to what decides the layout of its bytes.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -39,9 +40,27 @@ pub(crate) struct Field {
     pub ty: Type,
 }
 
+const RECENT_SCHEMAS: usize = 4;
+const MAX_RECENT_SCHEMA_BYTES: usize = 8 << 10;
+
+thread_local! {
+    /// A table's files share a few schemas, and parsing one takes longer than reading a small manifest's records.
+    static RECENT: RefCell<Vec<(Vec<u8>, KnownIds, Type)>> = const { RefCell::new(Vec::new()) };
+}
+
 pub(super) fn parse(text: &[u8], known_ids: KnownIds) -> Result<Type> {
-    let json = parse_json(text)?;
-    Ok(Parser { named: HashMap::new(), known_ids }.parse(&json, "")?.0)
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, _, ty)) = recent.iter().find(|(seen, ids, _)| seen == text && *ids == known_ids) {
+            return Ok(ty.clone());
+        }
+        let json = parse_json(text)?;
+        let (ty, _) = Parser { named: HashMap::new(), known_ids }.parse(&json, "")?;
+        if text.len() <= MAX_RECENT_SCHEMA_BYTES {
+            recent.truncate(RECENT_SCHEMAS - 1);
+            recent.insert(0, (text.to_vec(), known_ids, ty.clone()));
+        }
+        Ok(ty)
+    })
 }
 
 pub(super) fn parse_json(text: &[u8]) -> Result<Value> {
