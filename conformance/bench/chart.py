@@ -25,7 +25,7 @@ def draw(readings: list[Reading]) -> str:
         'font-family="sans-serif" font-size="13" fill="#1f2933">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="16" y="26" font-size="15" font-weight="bold">'
-        "Nunatak's speed as a multiple of the best peer's</text>",
+        "Nunatak's lead over the best peer, as a factor. Below 1 it is behind</text>",
     ]
     for tick in TICKS:
         colour = "#52606d" if tick == 1 else "#e4e7eb"
