@@ -14,6 +14,7 @@ OPTIONS = ["-y", "-xx", "-s", str(64 << 20), "-e", f"trace=!{UNTRACED}"]
 UNFINISHED = " <unfinished ...>"
 RESUMED = re.compile(r"<\.\.\. \w+ resumed>")
 RESULT = re.compile(r" *(0x[0-9a-f]+|\d+)")
+ERROR = re.compile(r" *-1 (E[A-Z]+)")
 DESCRIPTOR = re.compile(r"(\d+|AT_FDCWD)<([^>]*)>")
 
 
@@ -34,6 +35,7 @@ class Call:
     text: str
     has_ended: bool
     result: int | None = None
+    error: str | None = None
 
     @property
     def arguments(self) -> list[str]:
@@ -82,5 +84,8 @@ def calls(lines: Iterable[str]) -> Iterator[Call]:
                 unfinished[thread] = start
                 continue
         text, _, outcome = line.rpartition(" = ")
-        result = RESULT.match(outcome)
-        yield Call(thread, name, text.rstrip().removesuffix(")"), True, int(result[1], 0) if result else None)
+        result, error = RESULT.match(outcome), ERROR.match(outcome)
+        text = text.rstrip().removesuffix(")")
+        yield Call(
+            thread, name, text, True, int(result[1], 0) if result else None, error[1] if error else None
+        )

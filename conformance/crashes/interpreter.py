@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from crashes.calls import Call, calls, escape
 from crashes.events import TOP, Answer, Relink, Resize, Sync, Trace, Write
+from crashes.order import in_order_of_effect
 
 REQUEST_ID = re.compile(rb"HTTP/1\.1 \d+ .*?\r\nx-amzn?-request-?id: *([^\r]+)\r\n", re.DOTALL)
 SENDS = {"write", "writev", "sendto", "sendmsg"}
@@ -48,7 +49,7 @@ class Interpreter:
     def read(self, lines: Iterable[str]) -> None:
         """Adds one process's calls."""
         self._open.clear()
-        for call in calls(lines):
+        for call in in_order_of_effect(calls(lines)):
             if call.name in UNTRACEABLE:
                 raise UnknownCall(call)
             if not call.has_ended:

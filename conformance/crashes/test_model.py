@@ -48,6 +48,44 @@ def test_a_later_sector_can_land_without_an_earlier_one(tmp_path):
     assert "\0" * 512 + "x" * 512 in outcomes(tmp_path, [CREATE, *SYNC_FOLDER, write("x" * 1024)])
 
 
+def quoted(path):
+    return f'"{escape(path)}"'
+
+
+def paths_after(lines):
+    interpreter = Interpreter(Path("/top"))
+    interpreter.read(lines)
+    return set(interpreter.trace.paths.values())
+
+
+@pytest.mark.parametrize("ends", [(7, 8), (8, 7)])
+def test_a_folder_can_be_used_before_its_making_is_seen_to_end(ends):
+    lines = [
+        f"7 mkdir({quoted('/top/a')}, 0777 <unfinished ...>",
+        f"8 mkdir({quoted('/top/a/b')}, 0777 <unfinished ...>",
+        f"9 mkdir({quoted('/top/a/b/c')}, 0777) = 0",
+        *(f"{thread} <... mkdir resumed>) = 0" for thread in ends),
+    ]
+    assert paths_after(lines) == {".", "a", "a/b", "a/b/c"}
+
+
+def test_a_file_can_be_removed_before_its_opening_is_seen_to_end(tmp_path):
+    racing = [
+        f"8 open({quoted('/top/a')}, O_RDONLY <unfinished ...>",
+        f"7 unlink({quoted('/top/a')}) = 0",
+        f"8 <... open resumed>) = 5<{escape('/top/a')}>",
+    ]
+    assert outcomes(tmp_path, [CREATE, *racing, *SYNC_FOLDER]) == {None}
+
+
+@pytest.mark.parametrize(("has_seen_it", "expected"), [(True, {""}), (False, {"", None})])
+def test_a_sync_covers_an_unfinished_creation_only_once_its_name_was_seen(tmp_path, has_seen_it, expected):
+    started, _, result = CREATE.replace("7", "8", 1).rpartition(") = ")
+    seen = [f"7 mkdir({quoted('/top/a')}, 0777) = -1 EEXIST (File exists)"] if has_seen_it else []
+    lines = [f"{started} <unfinished ...>", *seen, *SYNC_FOLDER, f"8 <... openat resumed>) = {result}"]
+    assert outcomes(tmp_path, lines) == expected
+
+
 @pytest.mark.parametrize(
     "line",
     [
