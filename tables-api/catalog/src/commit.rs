@@ -3,12 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use nunatak_files::ManifestFile;
 use nunatak_meta::{MetaError, SharedTurn, Txn};
 use nunatak_store::Algorithm;
 use nunatak_table_metadata::{Requirement, Update};
 use parking_lot::Mutex;
 use tokio::sync::{MutexGuard, oneshot};
 
+use crate::files::may_be_cached;
 use crate::{Catalog, CatalogError, Cleanup, FileRights, Loaded, Location, Receipt, Result, Table, TableId};
 
 /// Swaps are lost only to other changes of the same pointer, and commits in one process take turns.
@@ -151,8 +153,8 @@ impl Catalog {
     pub async fn commit(&self, table: &Table, change: Change) -> Result<Loaded> {
         let is_contended = self.queues.0.lock().contains_key(&table.id);
         if is_contended {
-            // It only fills a cache. The turn finds any fault again, and reports it.
-            let _ = self.read_list_ahead(table, &change).await;
+            // It only fills caches. The turn finds any fault again, and reports it.
+            let _ = self.read_ahead(table, &change).await;
         }
         let (reply, mut outcome) = oneshot::channel();
         self.queues.0.lock().entry(table.id).or_default().push(Waiting {
@@ -172,12 +174,16 @@ impl Catalog {
     }
 
     /// Commits are applied one at a time, so what can be parsed before the turn shortens every writer's wait.
-    async fn read_list_ahead(&self, table: &Table, change: &Change) -> Result<()> {
-        let sent = change.updates.iter().find_map(Update::added_snapshot);
-        let Some(path) = sent.and_then(|snapshot| snapshot.manifest_list.as_deref()) else { return Ok(()) };
-        let list = self.files.find(path).await?;
-        list.require_nameable(&Location::parse(&table.location)?, &*change.rights)?;
-        self.files.read_list(&list).await.map(drop)
+    async fn read_ahead(&self, table: &Table, change: &Change) -> Result<()> {
+        let Some(sent) = change.updates.iter().find_map(Update::added_snapshot) else { return Ok(()) };
+        let Some(list) = &sent.manifest_list else { return Ok(()) };
+        let (files, home, rights) = (&self.files, Location::parse(&table.location)?, &*change.rights);
+        let listed = files.read_list(&files.find_nameable(list, &home, rights).await?).await?;
+        let is_new = |manifest: &&ManifestFile| manifest.added_snapshot_id == sent.snapshot_id;
+        if let Some(manifest) = listed.iter().find(is_new).filter(|manifest| may_be_cached(manifest)) {
+            files.read_entries(&files.find_nameable(&manifest.path, &home, rights).await?, manifest).await?;
+        }
+        Ok(())
     }
 
     /// Commits to several tables in one swap: all change, or none.

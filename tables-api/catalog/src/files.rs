@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use nunatak_files::rows::{Format, SourceFile, read_position_deletes};
 use nunatak_files::{
-    DataFile, FileContent, ManifestEntry, ManifestFile, ParseTurn, check_json, read_manifest,
-    read_manifest_list, weigh_json,
+    DataFile, FileContent, Manifest, ManifestEntry, ManifestFile, ParseTurn, check_json, read_manifest_list,
+    weigh_json,
 };
 use nunatak_store::{
     Algorithm, BodyWriter, Bucket, DeleteRequest, KeySource, Object, Pin, Store, StoreError, Write,
@@ -26,8 +26,11 @@ pub const MAX_JSON_TREE_BYTES: usize = 1 << 30;
 /// Counted in bytes of JSON.
 const METADATA_CACHE_BYTES: u64 = 64 << 20;
 const LIST_CACHE_BYTES: u64 = 8 << 20;
+/// An append's manifest is read for its merge, its pins and a later fold.
+const MANIFEST_CACHE_BYTES: u64 = 4 << 20;
+const MOST_CACHED_MANIFEST_BYTES: usize = 64 << 10;
 /// Files held and parsed at once. Even a small one can expand to the limits.
-const CONCURRENT_PARSES: usize = 4;
+pub(crate) const CONCURRENT_PARSES: usize = 4;
 
 #[derive(Clone)]
 pub struct StoredFile {
@@ -41,6 +44,14 @@ pub struct StoredFile {
 impl StoredFile {
     pub fn encryption(&self) -> Option<KeySource> {
         self.object.detail.encryption.as_ref().map(|encryption| encryption.source.clone())
+    }
+
+    fn cache_key(&self) -> CacheKey {
+        (self.path.clone(), self.object.summary.etag.clone())
+    }
+
+    fn invalid(&self, cause: impl std::fmt::Display) -> CatalogError {
+        CatalogError::Invalid(format!("{}: {cause}", self.path))
     }
 
     /// The right to write a table covers the files in `home` only if the catalog made that folder.
@@ -86,6 +97,7 @@ pub struct Files {
     store: Arc<Store>,
     metadata: Cache<TableMetadata>,
     lists: Cache<Vec<ManifestFile>>,
+    small_manifests: Cache<Manifest>,
     parses: Semaphore,
 }
 
@@ -96,6 +108,7 @@ impl Files {
             parses: Semaphore::new(CONCURRENT_PARSES),
             metadata: quick_cache::sync::Cache::with_weighter(32, METADATA_CACHE_BYTES, BySize),
             lists: quick_cache::sync::Cache::with_weighter(256, LIST_CACHE_BYTES, BySize),
+            small_manifests: quick_cache::sync::Cache::with_weighter(512, MANIFEST_CACHE_BYTES, BySize),
         }
     }
 
@@ -121,23 +134,33 @@ impl Files {
         self.find_all(path).await?.into_iter().next().ok_or_else(|| CatalogError::MissingFile(path.into()))
     }
 
+    /// A file that a commit to the table at `home` names.
+    pub(crate) async fn find_nameable(
+        &self,
+        path: &str,
+        home: &Location,
+        rights: &dyn FileRights,
+    ) -> Result<StoredFile> {
+        let file = self.find(path).await?;
+        file.require_nameable(home, rights)?;
+        Ok(file)
+    }
+
     async fn parse<T: Send + 'static>(
         &self,
         file: &StoredFile,
         parse: impl FnOnce(Bytes) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let invalid =
-            |cause: &dyn std::fmt::Display| CatalogError::Invalid(format!("{}: {cause}", file.path));
         if file.object.summary.size > MAX_FILE_BYTES {
-            return Err(invalid(&"the file is larger than 256 MiB"));
+            return Err(file.invalid("the file is larger than 256 MiB"));
         }
         let _permit = self.parses.acquire().await;
         let bytes = match self.store.read_bytes(&file.object, 0..file.object.summary.size).await {
-            Err(error @ StoreError::CustomerKeyMissing) => return Err(invalid(&error)),
+            Err(error @ StoreError::CustomerKeyMissing) => return Err(file.invalid(error)),
             bytes => bytes?,
         };
         let parsed = tokio::task::spawn_blocking(|| parse(bytes)).await.map_err(StoreError::from)?;
-        parsed.map_err(|error| invalid(&error))
+        parsed.map_err(|error| file.invalid(error))
     }
 
     /// The table location that a metadata file states.
@@ -150,7 +173,7 @@ impl Files {
     }
 
     pub(crate) async fn read_metadata(&self, file: &StoredFile) -> Result<Arc<TableMetadata>> {
-        let key = (file.path.clone(), file.object.summary.etag.clone());
+        let key = file.cache_key();
         if let Some((metadata, _)) = self.metadata.get(&key) {
             return Ok(metadata);
         }
@@ -166,7 +189,7 @@ impl Files {
     }
 
     pub(crate) async fn read_list(&self, list: &StoredFile) -> Result<Vec<ManifestFile>> {
-        let key = (list.path.clone(), list.object.summary.etag.clone());
+        let key = list.cache_key();
         if let Some((manifests, _)) = self.lists.get(&key) {
             return Ok(manifests.to_vec());
         }
@@ -214,8 +237,24 @@ impl Files {
         file: &StoredFile,
         manifest: &ManifestFile,
     ) -> Result<Vec<ManifestEntry>> {
+        let key = file.cache_key();
+        if let Some((parsed, _)) = self.small_manifests.get(&key) {
+            return Manifest::clone(&parsed)
+                .into_entries(manifest)
+                .map_err(|error| file.invalid(CatalogError::from(error)));
+        }
         let manifest = manifest.clone();
-        self.parse(file, move |bytes| Ok(read_manifest(bytes, &manifest)?)).await
+        let read = move |bytes| {
+            let parsed = Manifest::parse(bytes)?;
+            let small = (parsed.memory_bytes() <= MOST_CACHED_MANIFEST_BYTES).then(|| parsed.clone());
+            Ok((parsed.into_entries(&manifest)?, small))
+        };
+        let (entries, small) = self.parse(file, read).await?;
+        if let Some(parsed) = small {
+            let bytes = key.0.len() + parsed.memory_bytes();
+            self.small_manifests.insert(key, (Arc::new(parsed), bytes as u64));
+        }
+        Ok(entries)
     }
 
     pub async fn entries(&self, manifest: &ManifestFile) -> Result<Vec<ManifestEntry>> {
@@ -314,6 +353,11 @@ impl Files {
             }
         }
     }
+}
+
+/// Parsing makes a manifest several times larger.
+pub(crate) fn may_be_cached(manifest: &ManifestFile) -> bool {
+    manifest.length <= MOST_CACHED_MANIFEST_BYTES as i64 / 4
 }
 
 /// Blocks while other heavy parses run.

@@ -10,9 +10,9 @@ pub mod rows;
 
 pub use error::{FileError, Result};
 pub use manifest::{
-    DELETED_PATH_ID, DELETED_POSITION_ID, DataFile, FieldSummary, FileContent, ListHeader, ManifestContent,
-    ManifestEntry, ManifestFile, ManifestHeader, Metrics, PartitionValue, Status, normalize_partitions,
-    read_manifest, read_manifest_list, relocate_manifest, relocate_manifest_list, write_manifest,
-    write_manifest_list,
+    DELETED_PATH_ID, DELETED_POSITION_ID, DataFile, FieldSummary, FileContent, ListHeader, Manifest,
+    ManifestContent, ManifestEntry, ManifestFile, ManifestHeader, Metrics, PartitionValue, Status,
+    normalize_partitions, read_manifest, read_manifest_list, relocate_manifest, relocate_manifest_list,
+    write_manifest, write_manifest_list,
 };
 pub use memory::{ParseTurn, check_json, weigh_json};

@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub schema_id: Option<i32>,
     pub first_row_id: Option<i64>,
     pub added_rows: Option<i64>,
-    /// Every commit asks this of every snapshot, and a search of each summary would be most of its work.
+    /// Every commit asks this of every snapshot, which is too often to search each summary.
     pub(crate) lists_deleted_keys: bool,
     raw: Box<RawValue>,
 }

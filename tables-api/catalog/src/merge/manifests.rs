@@ -8,6 +8,7 @@ use nunatak_table_metadata::TableMetadata;
 
 use super::rules::Race;
 use crate::draft::Draft;
+use crate::files::CONCURRENT_PARSES;
 use crate::{
     Catalog, CatalogError, FileRights, Location, Result, SnapshotFiles, StoredFile, may_have_live_files,
 };
@@ -16,7 +17,6 @@ use crate::{
 const FOLD_COUNT: usize = 50;
 /// The size classes, in entries.
 const FOLD_BELOW: [i64; 2] = [50, 2500];
-const CONCURRENT_READS: usize = 4;
 
 /// A new manifest of the sent snapshot, with the entries that it adds.
 pub struct Appended {
@@ -64,8 +64,7 @@ pub async fn appended(
     }
     let mut appended = Vec::new();
     for manifest in listed.into_iter().filter(|manifest| !old.contains(&manifest.path)) {
-        let file = files.find(&manifest.path).await?;
-        file.require_nameable(&home, rights)?;
+        let file = files.find_nameable(&manifest.path, &home, rights).await?;
         let manifest = ManifestFile { sequence_number: INHERITED, first_row_id: None, ..manifest };
         let all = files
             .read_entries(
@@ -186,7 +185,7 @@ pub async fn carry_over(
     };
     let small: Vec<_> = manifests.iter().filter(|manifest| is_below(manifest, limit)).collect();
     let reads = stream::iter(0..small.len()).map(|at| catalog.files().entries(small[at]));
-    let read: Vec<ManifestEntry> = reads.buffered(CONCURRENT_READS).try_concat().await?;
+    let read: Vec<ManifestEntry> = reads.buffered(CONCURRENT_PARSES).try_concat().await?;
     let live = read.into_iter().filter(ManifestEntry::is_live);
     let entries: Vec<_> = live.map(|entry| ManifestEntry { status: Status::Existing, ..entry }).collect();
     if let Some(folded) =

@@ -43,8 +43,8 @@ impl Catalog {
             change.requirements.iter().filter(|requirement| !race.is_lost(requirement)).cloned().collect();
         requirements.iter().try_for_each(|requirement| requirement.check(Some(table)))?;
 
-        let sent_list = self.files.find(race.sent_list).await?;
-        sent_list.require_nameable(&Location::parse(&table.location)?, &*change.rights)?;
+        let home = Location::parse(&table.location)?;
+        let sent_list = self.files.find_nameable(race.sent_list, &home, &*change.rights).await?;
         let Some(appended) =
             manifests::appended(self, draft, table, &race, &sent_list, &*change.rights).await?
         else {

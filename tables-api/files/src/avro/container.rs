@@ -77,7 +77,15 @@ impl Container {
         matches!(&self.schema, Type::Record(fields) if fields.iter().any(|field| field.id == Some(id)))
     }
 
-    pub fn records<T>(mut self, mut read: impl FnMut(&mut Decoder, &Type) -> Result<T>) -> Result<Vec<T>> {
+    pub fn records<T>(self, read: impl FnMut(&mut Decoder, &Type) -> Result<T>) -> Result<Vec<T>> {
+        Ok(self.weighed_records(read)?.0)
+    }
+
+    /// Also gives the memory that they and their blocks take.
+    pub fn weighed_records<T>(
+        mut self,
+        mut read: impl FnMut(&mut Decoder, &Type) -> Result<T>,
+    ) -> Result<(Vec<T>, usize)> {
         let mut records = Vec::new();
         let mut decoder = Decoder::new(Bytes::new());
         let mut bytes_left = MAX_FILE_BYTES;
@@ -101,7 +109,7 @@ impl Container {
                 return Err(malformed("an Avro block holds more than its count of records"));
             }
         }
-        Ok(records)
+        Ok((records, decoder.held))
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) struct Decoder {
     steps_left: usize,
     memory_left: usize,
     /// The memory of what has been kept, and of the blocks that it shares.
-    held: usize,
+    pub(super) held: usize,
     turn: Option<ParseTurn>,
 }
 

@@ -18,7 +18,7 @@ use crate::error::{Result, malformed, unsupported};
 
 pub use list::{ListHeader, read_manifest_list, write_manifest_list};
 pub use partition::normalize_partitions;
-pub use read::read_manifest;
+pub use read::{Manifest, read_manifest};
 pub use relocate::{relocate_manifest, relocate_manifest_list};
 pub use write::{ManifestHeader, write_manifest};
 

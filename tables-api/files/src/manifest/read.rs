@@ -40,61 +40,74 @@ pub(super) const KNOWN_IDS: KnownIds = &[
 
 /// Reads every entry, deleted ones included. Bounds and partition values share memory with the decompressed
 /// blocks, so a caller that keeps a few entries for long should drop or copy those.
-pub fn read_manifest(bytes: Bytes, manifest: &ManifestFile) -> Result<Vec<ManifestEntry>> {
-    let is_short = (bytes.len() as i64) < manifest.length;
-    let container = Container::open(bytes, KNOWN_IDS)?;
-    if !container.has_field(2) {
-        return Err(malformed("not a manifest: it has no data_file"));
-    }
-    let spec = container.header("partition-spec").unwrap_or_default();
-    check_json(spec, MAX_HEADER_TREE_BYTES)?;
-    let mut reader = EntryReader {
-        manifest,
-        has_sequence_numbers: container.has_field(3),
-        spec_field_ids: declared_field_ids(spec),
-        next_row_id: manifest.first_row_id.filter(|_| manifest.content == ManifestContent::Data),
-    };
-    let entries = container.records(|decoder, ty| reader.entry(decoder, ty))?;
-
-    // Avro has no footer, so a file cut between two blocks looks whole. A wrong length alone loses nothing.
-    let counts = [manifest.added_files_count, manifest.existing_files_count, manifest.deleted_files_count];
-    let listed: Option<i64> = counts.into_iter().map(|count| count.map(i64::from)).sum();
-    if is_short && listed != Some(entries.len() as i64) {
-        return Err(malformed(format!("{} is shorter than its manifest list says", manifest.path)));
-    }
-    Ok(entries)
+pub fn read_manifest(bytes: Bytes, listed: &ManifestFile) -> Result<Vec<ManifestEntry>> {
+    Manifest::parse(bytes)?.into_entries(listed)
 }
 
-struct EntryReader<'a> {
+/// What a manifest says by itself, whichever list names it.
+#[derive(Clone)]
+pub struct Manifest {
+    entries: Vec<StatedEntry>,
+    has_sequence_numbers: bool,
+    file_bytes: usize,
+    decoded_bytes: usize,
+}
+
+#[derive(Clone)]
+struct StatedEntry {
+    status: Status,
+    snapshot_id: Option<i64>,
+    sequence_number: Option<i64>,
+    file_sequence_number: Option<i64>,
+    file: DataFile,
+}
+
+impl Manifest {
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        let file_bytes = bytes.len();
+        let container = Container::open(bytes, KNOWN_IDS)?;
+        if !container.has_field(2) {
+            return Err(malformed("not a manifest: it has no data_file"));
+        }
+        let spec = container.header("partition-spec").unwrap_or_default();
+        check_json(spec, MAX_HEADER_TREE_BYTES)?;
+        let reader = EntryReader { spec_field_ids: declared_field_ids(spec) };
+        let has_sequence_numbers = container.has_field(3);
+        let (entries, decoded_bytes) = container.weighed_records(|decoder, ty| reader.entry(decoder, ty))?;
+        Ok(Self { entries, has_sequence_numbers, file_bytes, decoded_bytes })
+    }
+
+    /// Uncompressed blocks keep the whole file alive.
+    pub fn memory_bytes(&self) -> usize {
+        self.file_bytes + self.decoded_bytes
+    }
+
+    /// The entries, with what they inherit from the manifest's row in a list.
+    pub fn into_entries(self, listed: &ManifestFile) -> Result<Vec<ManifestEntry>> {
+        // Avro has no footer, so a file cut between two blocks looks whole. A wrong length alone loses nothing.
+        let counts = [listed.added_files_count, listed.existing_files_count, listed.deleted_files_count];
+        let count: Option<i64> = counts.into_iter().map(|count| count.map(i64::from)).sum();
+        if (self.file_bytes as i64) < listed.length && count != Some(self.entries.len() as i64) {
+            return Err(malformed(format!("{} is shorter than its manifest list says", listed.path)));
+        }
+        let mut inheritance = Inheritance {
+            manifest: listed,
+            has_sequence_numbers: self.has_sequence_numbers,
+            next_row_id: listed.first_row_id.filter(|_| listed.content == ManifestContent::Data),
+        };
+        self.entries.into_iter().map(|entry| inheritance.complete(entry)).collect()
+    }
+}
+
+struct Inheritance<'a> {
     manifest: &'a ManifestFile,
     has_sequence_numbers: bool,
-    /// From the header's spec, for partition fields that carry no id of their own.
-    spec_field_ids: Vec<Option<i32>>,
     next_row_id: Option<i64>,
 }
 
-impl EntryReader<'_> {
-    fn entry(&mut self, decoder: &mut Decoder, ty: &Type) -> Result<ManifestEntry> {
-        let (mut status, mut snapshot_id, mut file) = (None, None, None);
-        let (mut sequence_number, mut file_sequence_number) = (None, None);
-        decoder.record(ty, |d, field| {
-            match field.id {
-                Some(0) => status = d.int(&field.ty)?,
-                Some(1) => snapshot_id = d.long(&field.ty)?,
-                Some(2) => file = Some(self.data_file(d, &field.ty)?),
-                Some(3) => sequence_number = d.long(&field.ty)?,
-                Some(4) => file_sequence_number = d.long(&field.ty)?,
-                _ => d.skip(&field.ty)?,
-            }
-            Ok(())
-        })?;
-        let status = match required(status, "status")? {
-            0 => Status::Existing,
-            1 => Status::Added,
-            2 => Status::Deleted,
-            other => return Err(malformed(format!("an entry has the unknown status {other}"))),
-        };
-        let mut file: DataFile = required(file, "data_file")?;
+impl Inheritance<'_> {
+    fn complete(&mut self, entry: StatedEntry) -> Result<ManifestEntry> {
+        let StatedEntry { status, snapshot_id, sequence_number, file_sequence_number, mut file } = entry;
         if file.content.belongs_in() != self.manifest.content {
             return Err(malformed(format!("{} is in the wrong kind of manifest", file.path)));
         }
@@ -125,6 +138,37 @@ impl EntryReader<'_> {
             file_sequence_number: file_sequence_number.or(inherited),
             file,
         })
+    }
+}
+
+struct EntryReader {
+    /// From the header's spec, for partition fields that carry no id of their own.
+    spec_field_ids: Vec<Option<i32>>,
+}
+
+impl EntryReader {
+    fn entry(&self, decoder: &mut Decoder, ty: &Type) -> Result<StatedEntry> {
+        let (mut status, mut snapshot_id, mut file) = (None, None, None);
+        let (mut sequence_number, mut file_sequence_number) = (None, None);
+        decoder.record(ty, |d, field| {
+            match field.id {
+                Some(0) => status = d.int(&field.ty)?,
+                Some(1) => snapshot_id = d.long(&field.ty)?,
+                Some(2) => file = Some(self.data_file(d, &field.ty)?),
+                Some(3) => sequence_number = d.long(&field.ty)?,
+                Some(4) => file_sequence_number = d.long(&field.ty)?,
+                _ => d.skip(&field.ty)?,
+            }
+            Ok(())
+        })?;
+        let status = match required(status, "status")? {
+            0 => Status::Existing,
+            1 => Status::Added,
+            2 => Status::Deleted,
+            other => return Err(malformed(format!("an entry has the unknown status {other}"))),
+        };
+        let file = required(file, "data_file")?;
+        Ok(StatedEntry { status, snapshot_id, sequence_number, file_sequence_number, file })
     }
 
     fn data_file(&self, decoder: &mut Decoder, ty: &Type) -> Result<DataFile> {
