@@ -54,6 +54,7 @@ impl Store {
     ) -> Result<Content> {
         let extents = slice(&source.object.detail.extents, range.clone());
         let can_share = source.is_shareable() && data_key.is_none() && extents.len() <= MAX_SHARED_EXTENTS;
+        let length = range.end - range.start;
         let mut pieces = self.read(source.object, range, source.key);
         if can_share {
             let mut hashes = Hashes::new(algorithms);
@@ -63,6 +64,7 @@ impl Store {
             return Ok(hashes.into_content(extents));
         }
         let mut writer = self.body_writer(algorithms, data_key);
+        writer.expect_bytes(length);
         while let Some(piece) = pieces.try_next().await? {
             writer.write(&piece).await?;
         }

@@ -11,13 +11,12 @@ use super::blocks::{BLOCK_BYTES, Encoder};
 use super::file::{FileSink, Unpublished};
 use super::{Bodies, Body, BodyId, Extent};
 use crate::disk::DIRECT_ALIGNMENT;
+use crate::limits::MIN_PART_BYTES;
 use crate::{Algorithm, Checksum, DataKey, Encryption, Hasher, Result, Store};
 
 /// Bodies up to this size are values in the metadata store.
 const INLINE_BYTES: usize = 128 << 10;
 const BATCH_BYTES: usize = 64 * BLOCK_BYTES;
-/// The least size of a multipart upload's parts.
-const DIRECT_BYTES: u64 = 5 << 20;
 
 /// Bytes that are ready to become an object or a part. Dropping it leaves nothing behind.
 pub struct Content {
@@ -116,7 +115,7 @@ impl BodyWriter {
     /// A long body then goes to the drive directly. Filling the page cache would cost more than hashing it, and
     /// push out what is being read. Encrypted blocks have a size that does not allow this.
     pub fn expect_bytes(&mut self, length: u64) {
-        self.is_direct = length >= DIRECT_BYTES && self.key.is_none();
+        self.is_direct = length >= MIN_PART_BYTES && self.key.is_none();
     }
 
     pub async fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
