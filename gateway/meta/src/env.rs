@@ -4,12 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use chrono::{DateTime, SecondsFormat};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngCore, SeedableRng};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = i64;
+
+/// As in `2025-01-31T12:00:00.000Z`.
+pub fn iso_time(time: Millis) -> String {
+    DateTime::from_timestamp_millis(time).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
+}
 
 pub trait Clock: Send + Sync + 'static {
     fn now(&self) -> Millis;

@@ -24,7 +24,7 @@ pub use cut::{Cut, Cuts, EmbeddedCuts};
 pub use duties::{Duties, Fence, Lease, Peers, SharedTurn};
 pub use embedded::Embedded;
 pub use embedded::copies::load_rows;
-pub use env::{Clock, Entropy, Env, ManualClock, Millis};
+pub use env::{Clock, Entropy, Env, ManualClock, Millis, iso_time};
 pub use foresight::{Foresight, Recollection};
 pub use room::Room;
 pub use seal::SealingKey;

@@ -2,6 +2,7 @@
 
 use chrono::DateTime;
 use http::HeaderMap;
+use nunatak_meta::iso_time;
 use nunatak_store::config::{ObjectLock, RetentionPeriod, Versioning};
 use nunatak_store::{Attributes, Object, Retention, RetentionMode, Update};
 use s3s::dto::*;
@@ -10,7 +11,7 @@ use crate::access::{ObjectAction, Subject};
 use crate::bucket_settings::missing;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::reply::{SetHeader, iso_time, millis, timestamp};
+use crate::reply::{SetHeader, millis, timestamp};
 
 pub const MODE: &str = "x-amz-object-lock-mode";
 pub const UNTIL: &str = "x-amz-object-lock-retain-until-date";

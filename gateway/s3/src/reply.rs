@@ -3,10 +3,9 @@
 use std::fmt::{Display, Write};
 use std::time::{Duration, SystemTime};
 
-use chrono::{DateTime, SecondsFormat};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use nunatak_meta::Millis;
+use nunatak_meta::{Millis, iso_time};
 use s3s::Body;
 use s3s::dto::Timestamp;
 
@@ -39,10 +38,6 @@ impl SetHeader for HeaderMap {
             self.insert(name, value);
         }
     }
-}
-
-pub fn iso_time(time: Millis) -> String {
-    DateTime::from_timestamp_millis(time).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 /// Listings show whole seconds, as `Last-Modified` does, so that clients can compare the two.

@@ -2,6 +2,7 @@
 
 use http::{HeaderMap, StatusCode};
 use nunatak_auth::RequestBody;
+use nunatak_meta::iso_time;
 use nunatak_store::{Restore, Storage, StorageClass, Tier};
 use s3s::Body;
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use serde::de::IgnoredAny;
 use crate::access::ObjectAction;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::reply::{Response, SetHeader, Xml, http_time, iso_time, respond};
+use crate::reply::{Response, SetHeader, Xml, http_time, respond};
 use crate::{documents, tiering};
 
 const MAX_DAYS: i64 = 36_500;

@@ -5,10 +5,10 @@ use nunatak_auth::policy::{Kind, Policy};
 use nunatak_auth::{
     Access, AuthError, Caller, Directory, Payload, Principal, Query, RequestBody, SessionKeys, SessionTerms,
 };
-use nunatak_meta::Millis;
+use nunatak_meta::{Millis, iso_time};
 
 use crate::error::{Error, Result};
-use crate::reply::{Response, Xml, iso_time};
+use crate::reply::{Response, Xml};
 use crate::{Incoming, S3Front};
 
 const NAMESPACE: Option<&str> = Some("https://sts.amazonaws.com/doc/2011-06-15/");

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use futures::future::{join, join_all};
 use nunatak_auth::canonical_id;
-use nunatak_meta::Millis;
+use nunatak_meta::{Millis, iso_time};
 use nunatak_store::{QueuedEvent, Store};
 use serde_json::{Value, json};
 
 use crate::S3Front;
 use crate::front::Shared;
-use crate::reply::iso_time;
 
 const BATCH: usize = 100;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);

@@ -7,11 +7,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, SecondsFormat};
 use nunatak_auth::Principal;
 use nunatak_auth::trail::{Change, Resource};
 use nunatak_meta::meters::Counter;
-use nunatak_meta::{Env, Millis};
+use nunatak_meta::{Env, Millis, iso_time};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -145,10 +144,6 @@ impl Audit {
                 .count(&[("outcome", outcome)], counter.get());
         }
     }
-}
-
-fn iso_time(time: Millis) -> String {
-    DateTime::from_timestamp_millis(time).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 fn cut(text: &str) -> &str {

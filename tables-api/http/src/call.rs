@@ -5,13 +5,11 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use bytes::Bytes;
-use chrono::{DateTime, SecondsFormat};
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode};
 use nunatak_auth::{AuthError, Caller, Connection, KeyPair, Principal, Query, RequestBody, Signature, trail};
 use nunatak_catalog::{Catalog, check_json};
-use nunatak_meta::Millis;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -40,10 +38,6 @@ pub(crate) fn no_content() -> Result<Response> {
     let mut response = Response::default();
     *response.status_mut() = StatusCode::NO_CONTENT;
     Ok(response)
-}
-
-pub(crate) fn iso_time(time: Millis) -> String {
-    DateTime::from_timestamp_millis(time).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 pub(crate) fn page_token(cursor: Option<Vec<u8>>) -> Option<String> {

@@ -6,12 +6,13 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::TryStreamExt;
 use http::{HeaderMap, Method};
+use nunatak_meta::iso_time;
 use nunatak_store::replication::{Changed, Outcome, Task, Work};
 use nunatak_store::{Algorithm, Checksum, DataKey, Hasher, KeySource, Object, StorageClass, Store};
 
 use super::MARK;
 use super::peer::{Document, Fault, Kind, Payload, Peer, Reply, Request, has_dot_segment};
-use crate::reply::{SetHeader, Xml, iso_time};
+use crate::reply::{SetHeader, Xml};
 use crate::{checksums, encryption, lock, write};
 
 /// How a server refuses a checksum algorithm that it does not know, among other things.

@@ -1,12 +1,13 @@
 //! Dropped tables: listing them, bringing one back, and deleting its files early.
 
 use nunatak_catalog::{CatalogError, Dropped, TableBucket};
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::parse_name;
 use crate::access::READ_TABLE;
-use crate::call::{iso_time, ok};
+use crate::call::ok;
 use crate::{Call, Error, Response, Result};
 
 pub async fn list(call: &Call<'_>) -> Result<Response> {

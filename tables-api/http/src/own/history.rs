@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use nunatak_catalog::metadata::{MAIN_BRANCH, RefKind, Requirement, Snapshot, SnapshotRef, Update};
 use nunatak_catalog::{Change, Loaded};
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::call::{iso_time, ok};
+use crate::call::ok;
 use crate::{Call, Error, Response, Result};
 
 const MAX_TAG_BYTES: usize = 255;

@@ -2,10 +2,11 @@
 
 use nunatak_catalog::{KEY_REQUEST, Loaded};
 use nunatak_maintenance::Health;
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::call::{iso_time, ok};
+use crate::call::ok;
 use crate::{Call, Response, Result};
 
 /// Null for a table that neither has a key nor asks for one.

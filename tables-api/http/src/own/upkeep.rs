@@ -1,10 +1,11 @@
 //! A table's jobs: running, pausing and watching them.
 
 use nunatak_catalog::{Job, JobOutcome, JobReport, JobState, Jobs, Pause, Table, TableBucket};
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::call::{iso_time, ok};
+use crate::call::ok;
 use crate::{Call, Response, Result};
 
 /// A job's state and its last run.

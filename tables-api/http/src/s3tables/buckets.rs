@@ -1,12 +1,13 @@
 //! Table buckets and namespaces.
 
 use nunatak_catalog::{Namespace, TableBucket};
+use nunatak_meta::iso_time;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{levels, ok, paging, require_plain_name, settings, storage_class};
-use crate::call::{iso_time, no_content, page_token};
+use crate::call::{no_content, page_token};
 use crate::{Call, Response, Result};
 
 fn describe(call: &Call<'_>, bucket: &TableBucket) -> Value {

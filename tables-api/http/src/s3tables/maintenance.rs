@@ -6,11 +6,12 @@ use std::ops::RangeInclusive;
 use nunatak_catalog::{
     Compaction, Job, OrphanRemoval, SnapshotExpiry, Strategy, Table, TableBucket, TableName,
 };
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ok;
-use crate::call::{iso_time, no_content};
+use crate::call::no_content;
 use crate::own::JobStatus;
 use crate::{Call, Error, Response, Result};
 

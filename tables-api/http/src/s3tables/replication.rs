@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use nunatak_auth::Remote;
 use nunatak_catalog::replication::Rule;
 use nunatak_catalog::{Table, TableBucket, TableName};
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{bucket_at, ok, tables};
-use crate::call::{iso_time, no_content};
+use crate::call::no_content;
 use crate::{Call, Error, Kind, Response, Result};
 
 const MAX_DESTINATIONS: usize = 5;

@@ -1,12 +1,13 @@
 //! Finding, listing, renaming and deleting tables, and their metadata location.
 
 use nunatak_catalog::{CatalogError, Kind, Swap, Table, TableBucket, TableId, TableName, paired_id};
+use nunatak_meta::iso_time;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{bucket_at, levels, ok, paging, require_plain_name, table_name};
 use crate::access::WRITE_TABLE;
-use crate::call::{iso_time, no_content, page_token};
+use crate::call::{no_content, page_token};
 use crate::{Call, Error, Response, Result};
 
 async fn summary(call: &Call<'_>, bucket: &TableBucket, table: &Table) -> Result<Value> {
