@@ -69,7 +69,13 @@ impl Drop for Embedded {
 #[async_trait]
 impl Meta for Embedded {
     async fn get(&self, key: &[u8]) -> Result<Option<Entry>> {
-        read(&*self.engine, key)
+        if !self.engine.is_far(key) {
+            return read(&*self.engine, key);
+        }
+        // Here it would hold up other requests, and the drive would get only one read for each core.
+        let (engine, key) = (self.engine.clone(), key.to_vec());
+        let reading = tokio::task::spawn_blocking(move || read(&*engine, &key));
+        reading.await.map_err(|error| MetaError::Unavailable(error.to_string()))?
     }
 
     async fn scan(&self, range: &KeyRange, limit: usize) -> Result<Page> {
@@ -79,7 +85,7 @@ impl Meta for Embedded {
             return Ok(Page { rows: Vec::new(), more: !range.is_empty() });
         }
         let (mut page, mut bytes, mut damage) = (Page::default(), 0, None);
-        self.engine.scan(range, &mut |key, value| {
+        let mut take = |key, value: Bytes| {
             bytes += value.len();
             match unstamp(value) {
                 Ok(entry) => page.rows.push((key, entry)),
@@ -87,7 +93,11 @@ impl Meta for Embedded {
             }
             page.more = page.rows.len() >= limit || bytes >= PAGE_BYTES;
             !page.more && damage.is_none()
-        })?;
+        };
+        match limit {
+            1 => _ = self.engine.first(range)?.map(|(key, value)| take(key, value)),
+            _ => self.engine.scan(range, &mut take)?,
+        }
         damage.map_or(Ok(()), Err)?;
         // Scans never wait, so a long walk would otherwise keep its thread from other requests.
         tokio::task::coop::consume_budget().await;

@@ -58,6 +58,37 @@ enum Rows {
     All,
 }
 
+/// Reading this many rows costs about as much as a seek past them.
+const ROWS_PER_SEEK: usize = 32;
+const MOST_ROWS: usize = 1001;
+/// Of this many seeks past large folders, one reads on, to see whether the folders are still large.
+const SEEKS_PER_PROBE: usize = 128;
+
+/// How many rows to ask for next. Small folders are read through, and large ones are sought one by one.
+struct Stride {
+    rows: usize,
+    large_folders: usize,
+}
+
+impl Stride {
+    fn start(query: &ListQuery<'_>) -> Self {
+        let rows = if query.delimiter.is_empty() { query.limit + 1 } else { ROWS_PER_SEEK };
+        Self { rows, large_folders: 0 }
+    }
+
+    /// `used` rows of the last page were looked at, and `folders` of those began a folder.
+    fn follow(&mut self, used: usize, folders: usize) {
+        if used == 1 && folders == 1 {
+            self.large_folders += 1;
+            self.rows = if self.large_folders.is_multiple_of(SEEKS_PER_PROBE) { ROWS_PER_SEEK } else { 1 };
+        } else if used * ROWS_PER_SEEK > 2 * self.rows {
+            self.rows = (2 * self.rows).clamp(ROWS_PER_SEEK, MOST_ROWS);
+        } else {
+            self.rows = ROWS_PER_SEEK;
+        }
+    }
+}
+
 impl Store {
     pub async fn list_objects(&self, bucket: &Bucket, query: &ListQuery<'_>) -> Result<Listing<Summary>> {
         if bucket.config.mount.is_some() {
@@ -130,13 +161,13 @@ impl Store {
         }
 
         let mut listing = Listing { items: Vec::new(), common_prefixes: Vec::new(), is_truncated: false };
-        let mut batch = if query.delimiter.is_empty() { query.limit + 1 } else { 32 };
+        let mut stride = Stride::start(query);
         if query.limit == 0 {
             return Ok(listing);
         }
         loop {
-            let page = self.meta.scan(&range, batch).await?;
-            let (mut used, mut last) = (0, None);
+            let page = self.meta.scan(&range, stride.rows).await?;
+            let (mut used, mut last, earlier_folders) = (0, None, listing.common_prefixes.len());
             for (row, entry) in &page.rows {
                 if !range.contains(row) {
                     continue;
@@ -165,8 +196,7 @@ impl Store {
                 Some(row) if page.more => range.resume_after(row),
                 _ => break,
             }
-            // Rows read past a seek are wasted, so the batch follows how many were of use.
-            batch = (used * 2).min(1001);
+            stride.follow(used, listing.common_prefixes.len() - earlier_folders);
         }
         Ok(listing)
     }

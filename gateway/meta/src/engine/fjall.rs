@@ -4,6 +4,7 @@ mod frozen;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use fjall::config::{PartitioningPolicy, PinningPolicy};
@@ -14,8 +15,10 @@ use fjall::{
 use parking_lot::RwLock;
 
 use super::opening::Opening;
+use super::pace::Pace;
 use super::row_cache::RowCache;
-use super::{Batch, Engine, torn_journal, unavailable};
+use super::seek_cache::SeekCache;
+use super::{Batch, Engine, first_by_scan, torn_journal, unavailable};
 use crate::{KeyRange, PAYLOAD_PREFIX, Result};
 
 const CACHE_BYTES: u64 = 128 << 20;
@@ -31,6 +34,9 @@ pub struct FjallEngine {
     before_batch: RwLock<Option<Snapshot>>,
     /// Changes only under the lock above: filled by readers, and cleared of a batch's keys as that is shown.
     rows: RowCache,
+    /// Of the index alone. It too is cleared of a batch's keys under that lock.
+    seeks: SeekCache,
+    pace: Pace,
     database: Database,
 }
 
@@ -61,12 +67,17 @@ impl FjallEngine {
         // A killed process can leave a batch in the page cache only, and the replay has just made it visible.
         database.persist(PersistMode::SyncAll).map_err(unavailable)?;
         opening.finish().map_err(unavailable)?;
-        Ok(Self { index, payloads, before_batch: RwLock::default(), rows: RowCache::default(), database })
+        let (before_batch, rows, seeks, pace) = Default::default();
+        Ok(Self { index, payloads, before_batch, rows, seeks, pace, database })
     }
 
     fn keyspace(&self, key: &[u8]) -> &Keyspace {
-        if key.first() == Some(&PAYLOAD_PREFIX) { &self.payloads } else { &self.index }
+        if is_payload(key) { &self.payloads } else { &self.index }
     }
+}
+
+fn is_payload(key: &[u8]) -> bool {
+    key.first() == Some(&PAYLOAD_PREFIX)
 }
 
 impl Engine for FjallEngine {
@@ -74,12 +85,17 @@ impl Engine for FjallEngine {
         if let Some(value) = self.rows.get(key) {
             return Ok(Some(value));
         }
-        let before_batch = self.before_batch.read();
+        let (before_batch, began) = (self.before_batch.read(), Instant::now());
         let value = match &*before_batch {
             Some(snapshot) => snapshot.get(self.keyspace(key), key),
             None => self.keyspace(key).get(key),
         };
+        self.pace.note(began.elapsed());
         Ok(value.map_err(unavailable)?.map(Bytes::from).inspect(|value| self.rows.offer(key, value)))
+    }
+
+    fn is_far(&self, key: &[u8]) -> bool {
+        self.pace.is_slow() && self.rows.get(key).is_none()
     }
 
     fn snapshot(&self) -> Option<Arc<dyn Engine>> {
@@ -100,6 +116,17 @@ impl Engine for FjallEngine {
         Ok(())
     }
 
+    fn first(&self, range: &KeyRange) -> Result<Option<(Bytes, Bytes)>> {
+        if is_payload(&range.start) {
+            return first_by_scan(self, range);
+        }
+        match self.seeks.get(&range.start) {
+            Ok(row) => Ok(Some(row).filter(|(key, _)| range.contains(key))),
+            Err(began) => Ok(first_by_scan(self, range)?
+                .inspect(|(key, value)| self.seeks.offer(began, &range.start, key, value))),
+        }
+    }
+
     fn write_durably(&self, batch: Batch) -> Result<()> {
         let _timer = crate::meters::INDEX_SYNCS.start();
         let mut writes = self.database.batch().durability(Some(PersistMode::SyncData));
@@ -114,6 +141,7 @@ impl Engine for FjallEngine {
         writes.commit().map_err(unavailable)?;
         let mut before_batch = self.before_batch.write();
         batch.keys().for_each(|key| self.rows.forget(key));
+        self.seeks.forget(batch.keys().map(Vec::as_slice));
         *before_batch = None;
         Ok(())
     }

@@ -1,9 +1,12 @@
 //! What every implementation of the seam must pass.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
 use nunatak_meta::{KeyRange, Meta, MetaError, Turns, Txn, Version};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 const LARGE_BYTES: usize = 200_000;
 
@@ -39,6 +42,30 @@ async fn scans_are_ordered_and_paged(meta: &dyn Meta) {
     assert!(page.more);
     assert_eq!(meta.scan_all(&KeyRange::prefix("s")).await.unwrap().len(), 3);
     assert_eq!(meta.get(b"~s").await.unwrap().unwrap().value, "bulk");
+}
+
+async fn the_first_row_follows_every_write(meta: &dyn Meta) {
+    let (mut random, mut model) = (StdRng::seed_from_u64(1), BTreeMap::new());
+    let key = |number: u8| vec![b'e', number];
+    for _ in 0..150 {
+        let written = key(random.random_range(0..12));
+        if random.random_bool(0.5) {
+            model.insert(written.clone(), meta.commit(txn(|t| t.put(written, ""))).await.unwrap());
+        } else {
+            model.remove(&written);
+            meta.commit(txn(|t| t.delete(written))).await.unwrap();
+        }
+        for _ in 0..6 {
+            let start = random.random_range(0..12);
+            let range = KeyRange { start: key(start), end: key(random.random_range(start..13)) };
+            let first = meta.scan(&range, 1).await.unwrap().rows.pop();
+            let expected = model.iter().find(|(key, _)| range.contains(key));
+            assert_eq!(
+                first.as_ref().map(|(key, entry)| (&**key, entry.version)),
+                expected.map(|(key, version)| (&**key, *version))
+            );
+        }
+    }
 }
 
 async fn commits_in_one_batch_see_each_other(meta: &dyn Meta) {
@@ -79,6 +106,9 @@ async fn readers_never_see_half_a_commit(meta: Arc<dyn Meta>) {
             let first = meta.get(pair[0]).await.unwrap().map(|entry| entry.version);
             assert!(meta.get(pair[1]).await.unwrap().map(|entry| entry.version) >= first);
         }
+        let read = meta.get(b"h399").await.unwrap().map(|entry| entry.version);
+        let sought = meta.scan(&KeyRange::prefix("h"), 1).await.unwrap().rows.pop();
+        assert!(sought.map(|(_, entry)| entry.version) >= read);
         let rows = meta.scan(&KeyRange::prefix("h"), 1000).await.unwrap().rows;
         assert!(
             rows.is_empty() || rows.len() == 400 && rows.iter().all(|row| row.1.version == rows[0].1.version)
@@ -155,6 +185,7 @@ async fn a_keys_versions_only_grow(meta: &dyn Meta) {
 pub async fn on_an_empty_store(meta: Arc<dyn Meta>) -> Version {
     failed_checks_write_nothing(&*meta).await;
     scans_are_ordered_and_paged(&*meta).await;
+    the_first_row_follows_every_write(&*meta).await;
     commits_in_one_batch_see_each_other(&*meta).await;
     no_increment_is_lost(&*meta).await;
     readers_never_see_half_a_commit(meta.clone()).await;

@@ -1,5 +1,6 @@
 mod bodies;
 mod events;
+mod folders;
 mod model;
 mod races;
 mod rig;

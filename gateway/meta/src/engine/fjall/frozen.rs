@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use fjall::{Database, Keyspace, Readable, Snapshot};
 
-use super::FjallEngine;
+use super::{FjallEngine, is_payload};
 use crate::engine::{Batch, Engine, unavailable};
-use crate::{KeyRange, PAYLOAD_PREFIX, Result};
+use crate::{KeyRange, Result};
 
 pub struct Frozen {
     snapshot: Snapshot,
@@ -26,7 +26,7 @@ impl Frozen {
     }
 
     fn keyspace(&self, key: &[u8]) -> &Keyspace {
-        if key.first() == Some(&PAYLOAD_PREFIX) { &self.payloads } else { &self.index }
+        if is_payload(key) { &self.payloads } else { &self.index }
     }
 }
 
