@@ -76,6 +76,10 @@ class Instance:
         times = [(path / "stat").read_text().rpartition(")")[2].split()[11:13] for path in self._processes()]
         return sum(int(ticks) for pair in times for ticks in pair) / os.sysconf("SC_CLK_TCK")
 
+    def bytes_from_drive(self) -> int:
+        text = "".join((path / "io").read_text() for path in self._processes())
+        return sum(map(int, re.findall(r"^read_bytes: (\d+)", text, re.MULTILINE)))
+
     def memory_mib(self, field: str = "VmHWM") -> float:
         """By default the highest resident size since `forget_peak`."""
         text = "".join((path / "status").read_text() for path in self._processes())

@@ -40,7 +40,7 @@ def apply_load(
 ) -> Load:
     """Without `seconds`, one request for each key."""
     flags = vars(objects) | {"address": endpoint.address, "bucket": BUCKET, "connections": connections}
-    flags |= {"seconds": seconds} if seconds else {}
+    flags |= {"seconds": seconds} if seconds is not None else {}
     env = {
         "AWS_ACCESS_KEY_ID": endpoint.access_key,
         "AWS_SECRET_ACCESS_KEY": endpoint.secret_key,

@@ -98,11 +98,15 @@ def delete(arena: Arena) -> Iterator[Reading]:
 def listing(arena: Arena) -> Iterator[Reading]:
     objects = Objects("listed/", arena.options.listed_keys, 1)
     arena.store(objects)
-    titles = {"list": "LIST 1,000 keys", "list-folders": f"LIST {min(objects.keys // 1000, 1000):,} prefixes"}
-    for work, title in titles.items():
-        for instance in arena.turns(arena.readers):
-            title_here = f"{title} among {objects.keys:,} keys"
-            yield measure_load(instance, title_here, work, objects, 4, arena.options.seconds)
+    among, prefixes = f"among {objects.keys:,} keys", f"LIST {min(objects.keys // 1000, 1000):,} prefixes"
+    for instance in arena.turns(arena.readers):
+        yield measure_load(instance, f"LIST 1,000 keys {among}", "list", objects, 4, arena.options.seconds)
+    # A server may remember what it has listed.
+    for instance in arena.readers:
+        with instance.alone():
+            yield measure_load(instance, f"{prefixes} {among}, first time", "list-folders", objects, 1, 0)
+    for instance in arena.turns(arena.readers):
+        yield measure_load(instance, f"{prefixes} {among}", "list-folders", objects, 4, arena.options.seconds)
 
 
 def multipart(client: str, arena: Arena) -> Iterator[Reading]:

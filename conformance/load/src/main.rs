@@ -41,7 +41,7 @@ pub struct Options {
     size: usize,
     #[arg(long, default_value_t = 32)]
     connections: usize,
-    /// When to stop. Puts and deletes also stop when the keys run out, and without this all work does
+    /// When to stop; at 0 each connection sends one request. Puts and deletes also stop when the keys run out, and without this all work does
     #[arg(long)]
     seconds: Option<f64>,
     #[arg(long, env = "AWS_ACCESS_KEY_ID")]
@@ -60,7 +60,7 @@ async fn drive(
     end: Option<Instant>,
 ) -> Result<Vec<Duration>> {
     let mut latencies = Vec::new();
-    while end.is_none_or(|end| Instant::now() < end)
+    while end.is_none_or(|end| latencies.is_empty() || Instant::now() < end)
         && let Some(request) = plan.request(next.replace(next.get() + 1))?
     {
         let began = Instant::now();
