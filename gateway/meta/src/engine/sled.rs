@@ -1,8 +1,8 @@
 //! sled, which holds the catalog's pointers.
 //!
 //! On Linux its `flush` ends in `sync_file_range`, which flushes neither the file's metadata nor the drive's
-//! cache, and it never syncs the side files that hold large pages. It also shows a write before any flush.
-//! This adapter makes up for all three.
+//! cache, and it never syncs the side files that hold large pages. It also shows a write before any flush,
+//! and leaves the splitting of a full page to whoever next reads it. This adapter makes up for all four.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -39,20 +39,34 @@ impl SledEngine {
             side_folder: folder.join("blobs"),
             synced_side_files: Mutex::default(),
         };
-        engine.sync().map_err(unavailable)?;
+        engine.sync_side_files().and_then(|()| engine.sync_log()).map_err(unavailable)?;
         File::open(folder).and_then(|file| file.sync_all()).map_err(unavailable)?;
         opening.finish().map_err(unavailable)?;
         Ok(engine)
     }
 
-    fn sync(&self) -> io::Result<()> {
-        // Recovery skips a record whose side file is missing, and applies the rest of its batch.
-        self.sync_side_files()?;
+    /// Readers must be kept out. The second pass changes no value: it splits and merges the pages that the first
+    /// has left too full or too empty, so that no reader does so beside the flush.
+    fn apply(&self, writes: sled::Batch) -> io::Result<()> {
+        for pass in [writes.clone(), writes] {
+            // A batch starts by writing out the log. Recovery skips a record whose side file is missing, and
+            // applies those around it.
+            self.sync_side_files()?;
+            self.database.apply_batch(pass)?;
+        }
+        self.sync_side_files()
+    }
+
+    fn sync_log(&self) -> io::Result<()> {
         self.database.flush()?;
+        // A reader can still come upon a page that a crash left unsplit.
+        let no_readers = self.before_sync.write();
         self.sync_side_files()?;
+        drop(no_readers);
         self.log.sync_data()
     }
 
+    /// Readers must be kept out, or a file that one is still writing would count as synced.
     fn sync_side_files(&self) -> io::Result<()> {
         let present = fs::read_dir(&self.side_folder)?.map(|entry| Ok(entry?.path()));
         let present = present.collect::<io::Result<HashSet<_>>>()?;
@@ -114,10 +128,33 @@ impl Engine for SledEngine {
             let previous = self.latest(&key)?;
             durable.insert(key, previous);
         }
-        *self.before_sync.write() = durable;
-        self.database.apply_batch(writes).map_err(unavailable)?;
-        self.sync().map_err(unavailable)?;
+        let mut before_sync = self.before_sync.write();
+        *before_sync = durable;
+        self.apply(writes).map_err(unavailable)?;
+        drop(before_sync);
+        self.sync_log().map_err(unavailable)?;
         self.before_sync.write().clear();
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readers_find_nothing_to_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let engine = SledEngine::open(folder.path()).unwrap();
+        // Half a page of these needs a side file.
+        let value = Bytes::from(vec![1; 20_000]);
+        let puts = (0..60).map(|number| (number, Some(value.clone())));
+        for (number, value) in puts.chain((0..60).rev().map(|number| (number, None))) {
+            engine.write_durably(Batch::from([(vec![b'k', number], value)])).unwrap();
+            engine.scan(&KeyRange::prefix("k"), &mut |_, _| true).unwrap();
+            engine.get(&[b'k', number]).unwrap();
+            assert_eq!(engine.database.flush().unwrap(), 0, "after row {number}");
+        }
+        assert!(!engine.synced_side_files.lock().is_empty());
     }
 }
