@@ -38,10 +38,13 @@ class Bucket(Subject):
 class Object(Subject):
     """Is put, overwritten and deleted. A colder storage class makes the server move its bytes."""
 
-    def __init__(self, key: str, sizes: range, classes: Sequence[str] = CLASSES) -> None:
+    def __init__(
+        self, key: str, sizes: range, classes: Sequence[str] = CLASSES, delete_odds: float = 0.2
+    ) -> None:
         super().__init__(f"/{BUCKET}/{key}")
         self.key = key
         self.sizes = sizes
+        self._delete_odds = delete_odds
         self._classes = classes
 
     def read(self, client: Client) -> tuple[Hashable, Response]:
@@ -49,7 +52,7 @@ class Object(Subject):
         return (ABSENT, reply) if reply.status == 404 else (digest(succeeded(reply).body), reply)
 
     def change(self, client: Client, random: Random) -> None:
-        if self.value is not ABSENT and random.random() < 0.2:
+        if self.value is not ABSENT and random.random() < self._delete_odds:
             self.attempt(ABSENT, lambda: client.s3("DELETE", self.name))
         else:
             body = random.randbytes(random.choice(self.sizes))

@@ -16,7 +16,8 @@ FAILING_SYNC = 25
 def test_a_failed_sync_stops_writes_until_a_restart(tmp_path, seed, file):
     choices = random.Random(seed)
     bucket, namespace, table = Bucket(BUCKET), Namespace("space", range(2, 100)), Table("space", "table")
-    key = Object("key", SMALL, ["STANDARD"])
+    # After a failed PUT, a DELETE might find nothing to write.
+    key = Object("key", SMALL, ["STANDARD"], delete_odds=0)
     subjects = [bucket, namespace, table, table, key]
     victim = key if file.startswith("meta") else namespace
     server = TracedServer(tmp_path, config='[maintenance]\nquiet = "24h"\n')
