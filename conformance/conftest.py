@@ -1,3 +1,4 @@
+import shutil
 import uuid
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -72,10 +73,20 @@ def bucket(s3):
 
 
 @pytest.fixture
-def new_server(tmp_path_factory):
+def new_server(tmp_path_factory, request):
     """Starts a server from `Server`'s keyword arguments, and stops it at the test's end."""
+    folders, earlier_failures = [], request.session.testsfailed
+
+    def start(**options):
+        folders.append(tmp_path_factory.mktemp("server"))
+        return running.enter_context(Server(folders[-1], **options))
+
     with ExitStack() as running:
-        yield lambda **options: running.enter_context(Server(tmp_path_factory.mktemp("server"), **options))
+        yield start
+    # pytest would keep them until the run ends, and each takes over 64 MiB.
+    if request.session.testsfailed == earlier_failures:
+        for folder in folders:
+            shutil.rmtree(folder / "data", ignore_errors=True)
 
 
 @pytest.fixture
