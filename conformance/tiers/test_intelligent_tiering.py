@@ -73,6 +73,9 @@ def test_only_gets_and_copies_are_reads(start):
     assert read(s3, bucket, "got") == BODY
     s3.copy_object(Bucket=bucket, Key="copy", CopySource=f"{bucket}/copied")
     Upload(s3, bucket, "upload").add_copy(f"{bucket}/part")
+    # A copy brings the bytes that it shares back by itself, perhaps before the read is stored.
+    for key in reads:
+        server.wait_for_tier(bucket, key, "hot")
     server.wait_for_spread(bucket, hot=4, archive_instant=1)
     server.kill()
     server.start()
