@@ -74,12 +74,12 @@ def bucket(s3):
 
 @pytest.fixture
 def new_server(tmp_path_factory, request):
-    """Starts a server from `Server`'s keyword arguments, and stops it at the test's end."""
+    """Starts `kind(folder, **options)`, by default a `Server`, and stops it at the test's end."""
     folders, earlier_failures = [], request.session.testsfailed
 
-    def start(**options):
+    def start(kind=Server, **options):
         folders.append(tmp_path_factory.mktemp("server"))
-        return running.enter_context(Server(folders[-1], **options))
+        return running.enter_context(kind(folders[-1], **options))
 
     with ExitStack() as running:
         yield start

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-from contextlib import ExitStack
 
 import pyarrow as pa
 import pytest
@@ -21,20 +20,19 @@ SEALED = noise(50_000)
 
 
 @pytest.fixture
-def new_source(tmp_path_factory):
+def new_source(new_server):
     """A running node with `BODIES`, one of them on a tier."""
-    with ExitStack() as running:
 
-        def start(**settings):
-            source = running.enter_context(TieredServer(tmp_path_factory.mktemp("source"), **settings))
-            source.new_bucket()
-            for key, body in BODIES.items():
-                storage_class = "STANDARD_IA" if key == "cold" else "STANDARD"
-                source.s3.put_object(Bucket="data", Key=key, Body=body, StorageClass=storage_class)
-            source.wait_for_spread("data", hot=3, infrequent=1)
-            return source
+    def start(**settings):
+        source = new_server(TieredServer, **settings)
+        source.new_bucket()
+        for key, body in BODIES.items():
+            storage_class = "STANDARD_IA" if key == "cold" else "STANDARD"
+            source.s3.put_object(Bucket="data", Key=key, Body=body, StorageClass=storage_class)
+        source.wait_for_spread("data", hot=3, infrequent=1)
+        return source
 
-        yield start
+    return start
 
 
 @pytest.fixture

@@ -36,15 +36,13 @@ class Node(Server):
 
 
 @pytest.fixture
-def start(tmp_path_factory):
-    with ExitStack() as running:
+def start(new_server):
+    def with_storage(storage):
+        node = new_server(Node, storage=storage)
+        node.s3.create_bucket(Bucket="data")
+        return node
 
-        def with_storage(storage):
-            node = running.enter_context(Node(tmp_path_factory.mktemp("node"), storage))
-            node.s3.create_bucket(Bucket="data")
-            return node
-
-        yield with_storage
+    return with_storage
 
 
 @pytest.fixture

@@ -1,21 +1,18 @@
-from contextlib import ExitStack
-
 import pytest
 
 from tiers.server import TieredServer
 
 
 @pytest.fixture
-def start(tmp_path_factory):
+def start(new_server):
     """Starts a server from `TieredServer`'s keyword arguments, on the folder `data` if that is given."""
-    with ExitStack() as running:
 
-        def start_one(data=None, **settings):
-            server = TieredServer(tmp_path_factory.mktemp("server"), **settings)
-            server.data_dir = data or server.data_dir
-            return running.enter_context(server)
+    def on_folder(root, data, **settings):
+        server = TieredServer(root, **settings)
+        server.data_dir = data or server.data_dir
+        return server
 
-        yield start_one
+    return lambda data=None, **settings: new_server(on_folder, data=data, **settings)
 
 
 @pytest.fixture

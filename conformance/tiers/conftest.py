@@ -1,4 +1,4 @@
-from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -21,12 +21,9 @@ def s3(server):
 
 
 @pytest.fixture
-def start(tmp_path_factory):
+def start(new_server):
     """Starts a server from `TieredServer`'s keyword arguments, and stops it at the test's end."""
-    with ExitStack() as running:
-        yield lambda **options: running.enter_context(
-            TieredServer(tmp_path_factory.mktemp("server"), **options)
-        )
+    return partial(new_server, TieredServer)
 
 
 @pytest.fixture(scope="package")
